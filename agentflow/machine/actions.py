@@ -1,0 +1,139 @@
+"""The `@action` decorator and the registry that it fills."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any, Generic, Literal, ParamSpec, TypeVar, get_args, overload
+
+from agentflow.machine.errors import Invalid
+from agentflow.machine.events import RESERVED
+from agentflow.machine.signature import Signature
+from agentflow.machine.step import Outcome
+from agentflow.machine.values import Data, plain_object
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+EffectKind = Literal["none", "database", "idempotent", "external"]
+
+# Long enough for a slow model call, short enough that a hung one is noticed.
+DEFAULT_TIMEOUT = 300.0
+# How long a provider may take to show a request that it has accepted.
+DEFAULT_SETTLE = 30.0
+# How long providers commonly remember an idempotency key.
+DEFAULT_KEY_TTL = 24 * 3600.0
+
+
+class Action(Generic[P, R]):
+    """A registered function. Calling it calls the function."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        emits: tuple[str, ...],
+        effect: EffectKind,
+        needs_approval: bool,
+        timeout: float,
+        settle: float,
+        key_ttl: float,
+        cost: Decimal,
+    ) -> None:
+        self.function, self.name, self.__doc__ = function, function.__name__, function.__doc__
+        self.emits, self.effect, self.needs_approval = emits, effect, needs_approval
+        self.timeout, self.settle, self.key_ttl, self.cost = timeout, settle, key_ttl, cost
+        self.signature = Signature(function)
+        self.checker: Callable[..., Any] | None = None
+        self.undoer: Callable[..., Any] | None = None
+        if effect not in get_args(EffectKind):
+            raise ValueError(f"{self.name}: effect must be one of {get_args(EffectKind)}, not {effect!r}.")
+        if taken := RESERVED.intersection(emits):
+            raise ValueError(f"{self.name} cannot emit {min(taken)!r}: the engine or a gate owns that event.")
+        if timeout <= 0 or min(settle, key_ttl) < 0 or cost < 0:
+            raise ValueError(f"{self.name}: timeout must be above 0; settle, key_ttl and cost at least 0.")
+        self._refuse_async_transaction(function)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def check(self, function: F) -> F:
+        """Register how to ask the provider: return the result if the effect happened, else None."""
+        self.checker = function
+        return function
+
+    def undo(self, function: F) -> F:
+        """Register the compensation. It takes the step, the result, and the action's arguments."""
+        self._refuse_async_transaction(function)
+        self.undoer = function
+        return function
+
+    def read_result(self, returned: Any, notes: list[str]) -> Outcome:
+        """What the function returned, as an event and JSON data."""
+        if not isinstance(returned, Outcome):
+            if len(self.emits) > 1:
+                raise Invalid(f"{self.name} emits several events, so it must return Outcome(event, data).")
+            returned = Outcome(self.emits[0] if self.emits else "", {} if returned is None else returned)
+        elif returned.event not in self.emits:
+            raise Invalid(f"{self.name} returned the event {returned.event!r}, which is not in its emits.")
+        return Outcome(returned.event, plain_object(returned.data, "result", notes))
+
+    def describe(self) -> Data:
+        """What a published version remembers of this action."""
+        return {"emits": list(self.emits), "effect": self.effect, "schema_hash": self.signature.hash}
+
+    def _refuse_async_transaction(self, function: Callable[..., Any]) -> None:
+        if self.effect == "database" and inspect.iscoroutinefunction(function):
+            raise ValueError(f"{self.name}: a database effect runs in a transaction, so it cannot be async.")
+
+
+AnyAction = Action[..., Any]
+registry: dict[str, AnyAction] = {}
+
+
+@overload
+def action(function: Callable[P, R], /) -> Action[P, R]: ...
+@overload
+def action(
+    *,
+    emits: str | Sequence[str] = (),
+    effect: EffectKind = "external",
+    needs_approval: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
+    settle: float = DEFAULT_SETTLE,
+    key_ttl: float = DEFAULT_KEY_TTL,
+    cost: float | Decimal = 0,
+) -> Callable[[Callable[P, R]], Action[P, R]]: ...
+def action(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    emits: str | Sequence[str] = (),
+    effect: EffectKind = "external",
+    needs_approval: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
+    settle: float = DEFAULT_SETTLE,
+    key_ttl: float = DEFAULT_KEY_TTL,
+    cost: float | Decimal = 0,
+) -> Any:
+    """Register a function under its own name, for state tables to use. Times are in seconds."""
+
+    def register(function: Callable[P, R]) -> Action[P, R]:
+        made = Action(
+            function,
+            emits=(emits,) if isinstance(emits, str) else tuple(emits),
+            effect=effect,
+            needs_approval=needs_approval,
+            timeout=timeout,
+            settle=settle,
+            key_ttl=key_ttl,
+            cost=Decimal(str(cost)),
+        )
+        earlier = registry.get(made.name)
+        if earlier and earlier.function.__module__ != function.__module__:
+            modules = f"{earlier.function.__module__} and {function.__module__}"
+            raise ValueError(f"{modules} both define an action named {made.name}.")
+        registry[made.name] = made
+        return made
+
+    return register(function) if function else register

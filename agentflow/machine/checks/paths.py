@@ -1,0 +1,38 @@
+"""Every state can be reached, and can end."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from agentflow.machine import events
+from agentflow.machine.findings import Finding
+from agentflow.machine.program import Kind, Program
+from agentflow.machine.table import CHECKPOINT, ENDINGS
+
+
+def check_paths(program: Program) -> Iterator[Finding]:
+    onward = {state: {row.next for _, row in program.exits(state)} for state in program.states}
+    back: dict[str, set[str]] = defaultdict(set)
+    for state, targets in onward.items():
+        for target in targets:
+            back[target].add(state)
+    # A task that fails where it stands can be retried from any state.
+    retried_to = [row.next for _, row in program.rows("*", events.RETRY)]
+    reachable = _spread([program.initial, *retried_to], onward)
+    failed = [state for state in program.states if program.kind(state) == Kind.FAILED]
+    can_end = _spread([*ENDINGS, CHECKPOINT, *failed], back)
+    for state in program.states:
+        place = ("transitions", program.first_row(state), "state")
+        if state not in reachable:
+            yield Finding(place, f"No path leads to {state}. Make it some row's Next, or remove it.")
+        elif state not in can_end:
+            yield Finding(place, f"A task in {state} can never end. Add a path to a row with @completed.")
+
+
+def _spread(start: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:
+    seen = set(start)
+    frontier = list(seen)
+    while frontier:
+        fresh = edges.get(frontier.pop(), set()) - seen
+        seen |= fresh
+        frontier += fresh
+    return seen

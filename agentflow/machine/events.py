@@ -1,0 +1,39 @@
+"""Events, and the names that the engine and gates own."""
+
+from dataclasses import dataclass, field
+
+from agentflow.machine.values import Data
+
+TASK_RECEIVED = "task_received"
+RETRY = "retry"
+APPROVE, REJECT, REQUEST_CHANGES = "approve", "reject", "request_changes"
+ANSWERED = "answered"
+ERROR, TIMEOUT, BUDGET_EXCEEDED = "error", "timeout", "budget_exceeded"
+# A row's own action has finished. No table has a row for it.
+ACTION_DONE = "action_done"
+
+DECISIONS = (APPROVE, REJECT, REQUEST_CHANGES)
+FAILURES = (ERROR, TIMEOUT, BUDGET_EXCEEDED)
+# After one of these, `@checkpoint` means the place where it happened.
+SETBACKS = (*FAILURES, REJECT, REQUEST_CHANGES)
+RESERVED = frozenset({TASK_RECEIVED, RETRY, ANSWERED, ACTION_DONE, *DECISIONS, *FAILURES})
+
+# The `error.type` of a timeout whose worker stopped renewing its lease.
+WORKER_LOST = "WorkerLost"
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    data: Data = field(default_factory=dict)
+    by: str = ""
+    comment: str = ""
+    error_type: str = ""
+    error_message: str = ""
+
+    def for_guards(self) -> Data:
+        error = {"type": self.error_type, "message": self.error_message}
+        return {"name": self.name, "data": self.data, "by": self.by, "comment": self.comment, "error": error}
+
+    def to_json(self) -> Data:
+        return {name: value for name, value in vars(self).items() if value}

@@ -1,0 +1,91 @@
+"""Reading a table from a file."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from agentflow.machine.errors import did_you_mean
+from agentflow.machine.findings import BadTable, Finding, Path, locate
+from agentflow.machine.formats.csv_rows import read_csv
+from agentflow.machine.formats.yaml_document import read_yaml
+from agentflow.machine.table import MAX_ROWS, Policy, Question, Row, Rule, StateSettings, Table
+
+MAX_FILE_BYTES = 1024 * 1024
+READERS = {".yaml": read_yaml, ".yml": read_yaml, ".csv": read_csv}
+
+
+@dataclass(frozen=True)
+class Source:
+    table: Table
+    lines: dict[Path, int]
+    # False for a format that holds rows alone.
+    has_settings: bool = True
+
+
+def load(content: bytes, filename: str, name: str = "") -> Source:
+    """The table is called `name`, or else what the file says, or else after the file."""
+    file = PurePath(filename)
+    reader = READERS.get(file.suffix.lower())
+    if reader is None:
+        raise BadTable(Finding((), f"A table file must end in {', '.join(READERS)}."))
+    if len(content) > MAX_FILE_BYTES:
+        raise BadTable(Finding((), "The file is larger than the limit of 1 MB."))
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise BadTable(
+            Finding((), "The file is not UTF-8 text. Save it again as UTF-8.", line=line)
+        ) from None
+    document, lines = reader(text)
+    if not isinstance(document, dict):
+        raise BadTable(Finding((), "The file must hold settings and a list of rows under `transitions`."))
+    document["name"] = name or document.get("name") or file.stem
+    return Source(_validate(document, lines), lines, has_settings=reader is not read_csv)
+
+
+def _validate(document: dict[str, Any], lines: dict[Path, int]) -> Table:
+    rows = document.get("transitions")
+    if isinstance(rows, list) and len(rows) > MAX_ROWS:
+        raise BadTable(Finding((), f"The table has {len(rows):,} rows, and the limit is {MAX_ROWS:,}."))
+    try:
+        return Table.from_json(document)
+    except ValidationError as error:
+        # When every row is refused, pydantic also complains that no rows are left.
+        problems = [p for p in error.errors() if p["type"] != "too_short" or not p["input"]]
+        raise BadTable(*locate((Finding(p["loc"], _explain(p)) for p in problems), lines)) from None
+
+
+def _explain(problem: ErrorDetails) -> str:
+    match problem["type"]:
+        case "extra_forbidden":
+            known = _keys_beside(problem["loc"])
+            hint = did_you_mean(str(problem["loc"][-1]), known) or f" Known here: {', '.join(known)}."
+            return f"There is no such setting.{hint}"
+        case "missing" | "too_short" | "string_too_short":
+            return "This must be given."
+        case "string_type":
+            return "This must be text. Put it in quotes."
+        case "tuple_type":
+            return "This must be a list, such as [a, b]."
+        case "dict_type" | "model_type":
+            return "This must be names with values, such as {name: value}."
+    return problem["msg"].removeprefix("Value error, ").replace("Input should", "This must") + "."
+
+
+def _keys_beside(path: Path) -> list[str]:
+    match path:
+        case ("transitions", _, _):
+            return Row.keys()
+        case ("states", _, _):
+            return StateSettings.keys()
+        case ("states", _, "ask", _):
+            return Question.keys()
+        case ("states", _, "approval", _):
+            return Policy.keys()
+        case ("states", _, "approval", "rules", _, _):
+            return Rule.keys()
+    return Table.keys()

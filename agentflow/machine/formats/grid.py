@@ -1,0 +1,87 @@
+"""Rows of cells, as a spreadsheet holds them, turned into a table document."""
+
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+from agentflow.machine.errors import did_you_mean
+from agentflow.machine.findings import BadTable, Finding, Path
+from agentflow.machine.formats.yaml_document import read_yaml
+
+# A line number and its cells.
+Line = tuple[int, list[str]]
+
+_HEADINGS = {
+    "state": ("state", "current state", "estado"),
+    "event": ("event", "evento"),
+    "guard": ("guard", "guarda"),
+    "action": ("action", "accion"),
+    "next": ("next", "next state", "siguiente", "estado siguiente"),
+    "with": ("with",),
+    "set": ("set",),
+}
+_COLUMNS = {heading: column for column, headings in _HEADINGS.items() for heading in headings}
+_REQUIRED = ("state", "event", "next")
+_BLANKS = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "none", "n/a", "ninguna", "ninguno"}
+
+
+def heading_count(cells: list[str]) -> int:
+    return len({_column(cell) for cell in cells[:100]} - {None})
+
+
+def read_grid(lines: Iterator[Line]) -> tuple[Any, dict[Path, int]]:
+    number, headings = next((line for line in lines if heading_count(line[1]) >= 2), (None, []))
+    columns = _columns(headings, number)
+    rows: list[dict[str, Any]] = []
+    places: dict[Path, int] = {}
+    for number, cells in lines:
+        if all(cell.strip().casefold() in _BLANKS for cell in cells) or list(map(_column, cells)) == columns:
+            continue
+        if any(cell.strip() for cell in cells[len(columns) :]):
+            message = (
+                "This row has more cells than there are headings. Quote any cell that holds the separator."
+            )
+            raise BadTable(Finding(("transitions", len(rows)), message, line=number))
+        places["transitions", len(rows)] = number
+        rows.append(_row(columns, cells, len(rows), number))
+    return {"transitions": rows}, places
+
+
+def _column(heading: str) -> str | None:
+    unaccented = unicodedata.normalize("NFKD", heading).encode("ascii", "ignore").decode()
+    return _COLUMNS.get(" ".join(unaccented.lower().replace("_", " ").split()))
+
+
+def _columns(headings: list[str], line: int | None) -> list[str | None]:
+    columns = [_column(heading) for heading in headings]
+    absent = [column.capitalize() for column in _HEADINGS if column not in columns]
+    for heading, column in zip(headings, columns, strict=True):
+        if column and columns.count(column) > 1:
+            raise BadTable(Finding((), f"There are two {column.capitalize()} columns.", line=line))
+        # Keeping a misspelt Guard column as remarks would silently remove every guard.
+        if not column and (hint := did_you_mean(heading.strip(), set(absent) - {"With", "Set"})):
+            raise BadTable(Finding((), f"There is no column {heading.strip()!r}.{hint}", line=line))
+    remarks = [heading.strip() for heading, column in zip(headings, columns, strict=True) if not column]
+    needed = (*_REQUIRED, "guard", "action") if any(remarks) else _REQUIRED
+    if missing := [column.capitalize() for column in needed if column not in columns]:
+        message = f"No {missing[0]} column was found. The headings are State, Event, Guard, Action and Next."
+        raise BadTable(Finding((), message, line=line))
+    return columns
+
+
+def _row(columns: list[str | None], cells: list[str], index: int, line: int) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for column, cell in zip(columns, map(str.strip, cells), strict=False):
+        if cell.casefold() in _BLANKS:
+            continue
+        if column is None:
+            row["notes"] = f"{row['notes']}; {cell}" if "notes" in row else cell
+        elif column in ("with", "set"):
+            try:
+                row[column] = read_yaml(cell)[0]
+            except BadTable:
+                message = "Write this as {name: expression, other: expression}."
+                raise BadTable(Finding(("transitions", index, column), message, line=line)) from None
+        else:
+            row[column] = cell
+    return row

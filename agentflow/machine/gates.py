@@ -1,0 +1,68 @@
+"""What a gate asks: its title, its subject, and the policy that applies to it."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+from agentflow.machine import events
+from agentflow.machine.errors import Invalid, did_you_mean
+from agentflow.machine.events import Event
+from agentflow.machine.expressions import compile_expression, fill
+from agentflow.machine.program import Program
+from agentflow.machine.scope import Scope
+from agentflow.machine.snapshot import Snapshot
+from agentflow.machine.table import Policy
+from agentflow.machine.values import Data, digest, kind_of, storable_text
+
+MAX_TITLE = 300
+
+
+@dataclass(frozen=True)
+class Request:
+    gate: str
+    title: str
+    subject: Data
+    digest: str
+    # With the first matching rule applied.
+    policy: Policy
+    decisions: tuple[str, ...]
+
+
+def request_at(program: Program, snapshot: Snapshot) -> Request:
+    gate, context = snapshot.state, snapshot.context
+    policy = program.policy(gate)
+    scope = Scope(program.table, snapshot, snapshot.event or Event(""))
+    keys = tuple(context) if policy.subject is None else policy.subject
+    if missing := [key for key in keys if key not in context]:
+        raise Invalid(f"{gate} is to show {missing[0]!r}, which is not in the context.")
+    subject = {key: context[key] for key in keys}
+    rule = next((rule for rule in policy.rules if compile_expression(rule.when).holds(scope)), None)
+    overrides = {key: value for key, value in rule or () if value is not None and key != "when"}
+    title = fill(policy.title, scope) or f"Approve {program.table.name}"
+    return Request(
+        gate,
+        storable_text(title, MAX_TITLE),
+        subject,
+        digest(subject),
+        policy.model_copy(update=overrides | {"rules": ()}),
+        tuple(decision for decision in events.DECISIONS if program.rows(gate, decision)),
+    )
+
+
+def apply_edits(subject: Data, editable: tuple[str, ...], edits: Data) -> Data:
+    """The subject with each edit, given by key or dotted path, in place. An edit keeps its field's type."""
+    edited = deepcopy(subject)
+    for path, value in edits.items():
+        if not any(path == allowed or path.startswith(f"{allowed}.") for allowed in editable):
+            hint = did_you_mean(path, editable) or f" Editable here: {', '.join(editable) or 'nothing'}."
+            raise Invalid(f"edits.{path} cannot be edited.{hint}")
+        *parents, key = path.split(".")
+        holder: Any = edited
+        for parent in parents:
+            holder = holder.get(parent) if isinstance(holder, dict) else None
+        if not isinstance(holder, dict) or key not in holder:
+            raise Invalid(f"edits.{path} is not in the subject.")
+        if holder[key] is not None and kind_of(value) != kind_of(holder[key]):
+            raise Invalid(f"edits.{path} must be {kind_of(holder[key])}, not {kind_of(value)}.")
+        holder[key] = value
+    return edited

@@ -1,0 +1,73 @@
+"""Refuse, at the door, data that is certain to fail an action later."""
+
+from collections.abc import Iterator, Mapping
+
+from agentflow.machine import events
+from agentflow.machine.actions import AnyAction
+from agentflow.machine.errors import Invalid, did_you_mean
+from agentflow.machine.program import Kind, Program
+from agentflow.machine.table import Row
+from agentflow.machine.values import Data
+
+
+def check_input(program: Program, registry: Mapping[str, AnyAction], given: Data) -> None:
+    for action, name in _read_unchanged(program, registry, program.initial):
+        if name in given:
+            action.signature.validate(name, given[name], f"input.{name}")
+        elif name in action.signature.required:
+            close = did_you_mean(name, given).replace("Did you mean", "Is it misspelt as")
+            raise Invalid(f"input.{name} is missing, and {action.name} needs it.{close}")
+
+
+def check_edits(program: Program, registry: Mapping[str, AnyAction], gate: str, edited: Data) -> None:
+    for action, name in _read_unchanged(program, registry, gate):
+        if name in edited:
+            action.signature.validate(name, edited[name], f"edits.{name}")
+
+
+def _read_unchanged(
+    program: Program, registry: Mapping[str, AnyAction], state: str
+) -> Iterator[tuple[AnyAction, str]]:
+    """The parameters that will be filled from the context as it is on leaving `state`.
+
+    The walk stops where the path forks, and at an action that does not declare which keys it returns.
+    """
+    written: set[str] = set()
+    for step in _certain_path(program, state):
+        if isinstance(step, set):
+            written |= step
+            continue
+        name, params = step
+        if not (action := registry.get(name)):
+            return
+        yield from (
+            (action, key) for key in action.signature.names if key not in written and key not in params
+        )
+        if action.signature.writes is None:
+            return
+        written |= action.signature.writes
+
+
+def _certain_path(program: Program, state: str) -> Iterator[set[str] | tuple[str, Mapping[str, str]]]:
+    """In order, the keys that the table writes and the calls that it makes when nothing goes wrong."""
+    seen = set()
+    while state in program.states and state not in seen:
+        seen.add(state)
+        settings = program.settings(state)
+        if program.kind(state) != Kind.END and program.rows(state, ""):
+            return
+        if work := program.work.get(state):
+            yield work.action, work.params
+        yield {*settings.accepts, *([settings.ask.into] if settings.ask else [])}
+        if not (row := _only_way_on(program, state)):
+            return
+        yield set(row.sets)
+        if program.has_own_action(row):
+            yield row.action, row.params
+        state = row.next
+
+
+def _only_way_on(program: Program, state: str) -> Row | None:
+    names = [name for name in program.own_events(state) if name not in (*events.SETBACKS, events.RETRY)]
+    first = program.rows(state, names[0])[0][1] if len(names) == 1 else None
+    return first if first and not first.guard else None

@@ -1,0 +1,126 @@
+"""A table joined with what its actions emit: which action is a state's work, and what each state is."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+from agentflow.machine import events
+from agentflow.machine.actions import AnyAction
+from agentflow.machine.table import ANY_STATE, TOOL, Policy, Row, StateSettings, Table
+from agentflow.machine.values import Data
+
+_NO_SETTINGS = StateSettings()
+
+
+class Kind(StrEnum):
+    """What a task does on entering a state."""
+
+    START = "start"
+    WORK = "work"
+    GATE = "gate"
+    ASK = "ask"
+    FAILED = "failed"
+    WAIT = "wait"
+    END = "end"
+
+
+@dataclass(frozen=True)
+class Work:
+    action: str
+    emits: tuple[str, ...]
+    params: Mapping[str, str]
+
+
+class Program:
+    """What a task runs on. It is built from stored data alone, so no deployment changes its meaning."""
+
+    def __init__(self, table: Table, actions: Mapping[str, Data]) -> None:
+        self.table, self.actions, self.initial = table, actions, table.rows[0].state
+        self._rows: dict[str, dict[str, list[int]]] = {}
+        self.work: dict[str, Work] = {}
+        for n, row in enumerate(table.rows):
+            self._rows.setdefault(row.state, {}).setdefault(row.event, []).append(n)
+            known = self.work.get(row.state)
+            if self.is_work(row) and (known is None or (known.action == row.action and not known.params)):
+                emits = [row.event] if row.action == TOOL else actions[row.action]["emits"]
+                self.work[row.state] = Work(row.action, tuple(emits), row.params)
+        self._owned = events.RESERVED.union(*(work.emits for work in self.work.values()))
+        self.states = [state for state in self._rows if state != ANY_STATE]
+
+    @classmethod
+    def freeze(cls, table: Table, registry: Mapping[str, AnyAction]) -> Self:
+        used = {row.action for row in table.rows}.union(*(state.tools for state in table.states.values()))
+        return cls(table, {name: registry[name].describe() for name in sorted(used) if name in registry})
+
+    def to_json(self) -> Data:
+        return {"table": self.table.to_json(), "actions": self.actions}
+
+    @classmethod
+    def from_json(cls, document: Data) -> Self:
+        return cls(Table.from_json(document["table"]), document["actions"])
+
+    def is_work(self, row: Row) -> bool:
+        return row.action == TOOL or row.event in self.actions.get(row.action, {}).get("emits", ())
+
+    def has_own_action(self, row: Row) -> bool:
+        return bool(row.action) and not self.is_work(row)
+
+    def settings(self, state: str) -> StateSettings:
+        return self.table.states.get(state, _NO_SETTINGS)
+
+    def policy(self, state: str) -> Policy:
+        return self.settings(state).approval or Policy()
+
+    def own_events(self, state: str) -> list[str]:
+        return list(self._rows.get(state, ()))
+
+    def first_row(self, state: str) -> int:
+        return min(numbers[0] for numbers in self._rows[state].values())
+
+    def rows(self, state: str, event: str) -> list[tuple[int, Row]]:
+        """The rows to try, in order: the state's own, then those of `*`."""
+        numbers = self._rows.get(state, {}).get(event, []) + self._rows.get(ANY_STATE, {}).get(event, [])
+        return [(n, self.table.rows[n]) for n in numbers]
+
+    def kinds(self, state: str) -> Iterator[Kind]:
+        """Everything that the table makes of a state. The checks refuse more than one."""
+        own = self._rows.get(state, {})
+        marks = {
+            Kind.START: events.TASK_RECEIVED in own,
+            Kind.WORK: state in self.work,
+            Kind.GATE: events.APPROVE in own,
+            Kind.ASK: self.settings(state).ask is not None,
+            Kind.FAILED: events.RETRY in own,
+        }
+        return (kind for kind, marked in marks.items() if marked)
+
+    def kind(self, state: str) -> Kind:
+        return next(self.kinds(state), Kind.WAIT if any(self.own_events(state)) else Kind.END)
+
+    def is_outside_event(self, name: str) -> bool:
+        """Whether callers may send it: no action, gate or the engine owns it."""
+        return bool(name) and name not in self._owned
+
+    def events_in(self, state: str) -> list[str]:
+        """Every event that can reach a task in this state, whether or not it has a row."""
+        kind = self.kind(state)
+        if kind == Kind.WORK:
+            return [*self.work[state].emits, *events.FAILURES]
+        if kind == Kind.START:
+            return [events.TASK_RECEIVED]
+        if kind == Kind.FAILED:
+            return [events.RETRY]
+        if kind == Kind.END:
+            return []
+        named = dict.fromkeys(self.own_events(state) + self.own_events(ANY_STATE))
+        answers = {Kind.GATE: events.DECISIONS, Kind.ASK: (events.ANSWERED,)}.get(kind, ())
+        return [*answers, events.TIMEOUT, *filter(self.is_outside_event, named)]
+
+    def exits(self, state: str) -> Iterator[tuple[int, Row]]:
+        """The rows that can fire in this state, in the ordinary course of a task."""
+        for event in ("", *self.events_in(state)):
+            for n, row in self.rows(state, event):
+                yield n, row
+                if not row.guard:
+                    break

@@ -1,0 +1,44 @@
+"""What an action is handed, and what it may hand back."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, Protocol
+
+from agentflow.machine.files import File
+
+
+class Step(Protocol):
+    """One attempt at one action."""
+
+    @property
+    def key(self) -> str:
+        """The same for every attempt at this effect. Give it to the provider."""
+
+    @property
+    def thread_id(self) -> str: ...
+
+    @property
+    def attempt(self) -> int:
+        """1 the first time."""
+
+    def save_file(self, name: str, content: bytes | str) -> File:
+        """Store content for good. Return the result to put it in the context."""
+
+    def span(self, name: str) -> AbstractContextManager[dict[str, Any]]:
+        """Time a block in the trace. Whatever is put in the yielded dict is recorded with it."""
+
+    def spend(self, amount: float | Decimal) -> None:
+        """Count money or tokens against the task's budget."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of an action that can emit several events."""
+
+    event: str
+    data: dict[str, Any] = field(default_factory=dict)
+
+
+class NotPerformed(Exception):
+    """This attempt certainly changed nothing, so it is safe to try again."""

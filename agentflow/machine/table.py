@@ -1,0 +1,131 @@
+"""A state table as its author wrote it."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+ANY_STATE = "*"
+TOOL = "@tool"
+CHECKPOINT = "@checkpoint"
+ENDINGS = ("@completed", "@failed", "@cancelled", "@compensate")
+
+MAX_ROWS = 2000
+MAX_NAME = 100
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION_PART = r"(\d{1,12}(?:\.\d{1,9})?) ?(ms|s|m|h|d|w) ?"
+_MAX_SECONDS = 3650 * 86400
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(r"\d+(\.\d+)?", value):
+        return float(value)
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", value):
+        raise ValueError(f"{value!r} is not a duration. Write it like 30s, 15m, 2h or 3d")
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION_PART, value))
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError(f"{text!r} holds a line break or an invisible character")
+    return text
+
+
+def _workflow_name(name: str) -> str:
+    if name and not re.fullmatch(r"\w[\w .-]*", name):
+        raise ValueError(f"{name!r} is not a usable name. Use letters, digits, spaces, '.', '_' and '-'")
+    return name
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=_MAX_SECONDS)]
+Period = Annotated[Seconds, Field(gt=0)]
+Name = Annotated[str, Field(max_length=MAX_NAME), AfterValidator(_printable)]
+Names = tuple[Name, ...]
+Quorum = Annotated[int, Field(ge=0, le=100)]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            known = cls.keys()
+            return {key: value for key, value in given.items() if value is not None or key not in known}
+        return {} if given is None else given
+
+    @classmethod
+    def keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+
+class Row(Part):
+    state: Annotated[Name, Field(min_length=1)]
+    event: Name = ""
+    guard: str = ""
+    action: Name = ""
+    next: Annotated[Name, Field(min_length=1)]
+    params: dict[Name, str] = Field(default={}, alias="with")
+    sets: dict[Name, str] = Field(default={}, alias="set")
+    notes: str = ""
+
+
+class Rule(Part):
+    """Overrides part of a gate's policy when its condition holds."""
+
+    when: str
+    groups: Names | None = None
+    quorum: Quorum | None = None
+    allow_requester: bool | None = None
+    require_login: bool | None = None
+
+
+class Policy(Part):
+    title: str = ""
+    subject: Names | None = None
+    editable: Names = ()
+    groups: Names = ()
+    quorum: Quorum = 1
+    rules: tuple[Rule, ...] = ()
+    allow_requester: bool = False
+    require_login: bool = False
+    remind_every: Period | None = None
+
+
+class Question(Part):
+    prompt: str
+    into: Name
+    groups: Names = ()
+
+
+class StateSettings(Part):
+    deadline: Period | None = None
+    approval: Policy | None = None
+    ask: Question | None = None
+    accepts: Names = ()
+    tools: Names = ()
+    approved_by: Name = ""
+
+
+class Table(Part):
+    name: Annotated[Name, AfterValidator(_workflow_name)] = ""
+    description: str = ""
+    max_retries: Annotated[int, Field(ge=0, le=1000)] = 5
+    max_steps: Annotated[int, Field(ge=1, le=1_000_000)] = 1000
+    backoff: Seconds = 1.0
+    secret: Names = ()
+    guards: dict[Name, str] = {}
+    rows: tuple[Row, ...] = Field(alias="transitions", min_length=1, max_length=MAX_ROWS)
+    states: dict[Name, StateSettings] = {}
+
+    def to_json(self) -> dict[str, Any]:
+        """Defaults are written out, so that a stored version outlives a change to them."""
+        return self.model_dump(mode="json", by_alias=True)
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> Self:
+        return cls.model_validate(document)

@@ -1,0 +1,267 @@
+"""The transition function: a program, a snapshot and an event give the one next snapshot."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from agentflow.machine import events
+from agentflow.machine.errors import Conflict
+from agentflow.machine.events import Event
+from agentflow.machine.expressions import ExpressionError, compile_expression, evaluate_all
+from agentflow.machine.program import Kind, Program
+from agentflow.machine.scope import Scope, reads_event
+from agentflow.machine.snapshot import RESUMABLE, Next, Place, Snapshot
+from agentflow.machine.table import CHECKPOINT, ENDINGS, Row
+from agentflow.machine.values import Data
+
+# Doubling stops here, unless the table's first wait is longer still.
+MAX_BACKOFF = 600.0
+
+# The task's checkpoints so far, by sequence. Only a retry reads them.
+History = Sequence[Snapshot]
+
+
+class IllegalEvent(Conflict):
+    """The task is not in a place to receive this event."""
+
+
+def transition(
+    program: Program, snapshot: Snapshot, event: Event, history: History = (), ran: str = ""
+) -> Snapshot:
+    """`ran` names the action whose result the event is, when the table alone cannot tell (`@tool`).
+
+    The data of a `retry` may hold a `checkpoint` to go back to and a `context` to merge there.
+    """
+    move = _Move(program, snapshot, history)
+    try:
+        after = move.receive(event, ran)
+    except ExpressionError as error:
+        after = move.fail(snapshot, "guard_error", str(error))
+    return replace(after, sequence=snapshot.sequence + 1)
+
+
+def halt(program: Program, snapshot: Snapshot, cause: str, reason: str) -> Snapshot:
+    """Fail the task where it stands, for a cause that no row can handle."""
+    failed = _Move(program, snapshot, ()).fail(snapshot, cause, reason)
+    return replace(failed, sequence=snapshot.sequence + 1)
+
+
+class _Move:
+    def __init__(self, program: Program, before: Snapshot, history: History) -> None:
+        self.program, self.table, self.before, self.history = program, program.table, before, history
+        self.here = Place(before.sequence, before.state)
+
+    def receive(self, event: Event, ran: str) -> Snapshot:
+        now = replace(self.before, backoff=0.0)
+        self._expect(event)
+        if now.sequence >= self.table.max_steps:
+            return self.fail(now, "max_steps", f"The task reached its limit of {self.table.max_steps} steps.")
+        if now.next == Next.RETRY:
+            return self._retry(now, event)
+        if now.next == Next.ROW_ACTION:
+            return self._finish_row_action(now, event)
+        now = replace(now, context=now.context | self._merged(event))
+        if found := self._first_row(now, event):
+            if self._is_result(event):
+                now = _count_run(now, ran or self.program.work[now.state].action)
+            return self._fire(now, *found, event)
+        if event.name in events.FAILURES:
+            return self._unhandled(now, event)
+        if self.program.is_outside_event(event.name):
+            raise IllegalEvent(f"No row of {now.state} accepts this {event.name}.")
+        return self.fail(now, "no_row", f"No row of {now.state} holds for {event.name}.")
+
+    def fail(self, now: Snapshot, cause: str, reason: str) -> Snapshot:
+        resume = now.resume if self.before.next == Next.RETRY else self.here
+        failed = replace(now, cause=cause, reason=reason, resume=resume, backoff=0.0)
+        try:
+            recoverable = self._may_retry(failed)
+        except ExpressionError as error:
+            # Nothing can make this guard hold again, so the task is over and must say why.
+            return replace(failed, next=Next.FAILED, reason=f"{reason} It cannot be retried: {error}")
+        return replace(failed, next=Next.RETRY if recoverable else Next.FAILED)
+
+    def _expect(self, event: Event) -> None:
+        now = self.before
+        if now.next == Next.ROW_ACTION:
+            expected = event.name in (events.ACTION_DONE, *events.FAILURES)
+        elif now.next == Next.RETRY:
+            expected = event.name == events.RETRY
+        else:
+            expected = now.next in RESUMABLE and event.name in self.program.events_in(now.state)
+            if event.name in events.DECISIONS and not self.program.rows(now.state, event.name):
+                expected = False
+        if not expected:
+            raise IllegalEvent(f"A task in {now.state} cannot receive {event.name} now.")
+
+    def _is_result(self, event: Event) -> bool:
+        work = self.program.work.get(self.before.state)
+        return work is not None and event.name in work.emits
+
+    def _merged(self, event: Event) -> Data:
+        settings = self.program.settings(self.before.state)
+        if self._is_result(event) or event.name == events.APPROVE:
+            return event.data
+        if event.name == events.ANSWERED and settings.ask:
+            return {settings.ask.into: event.data.get("answer")}
+        return {key: value for key, value in event.data.items() if key in settings.accepts}
+
+    def _first_row(self, now: Snapshot, event: Event, ending: bool = False) -> tuple[int, Row] | None:
+        scope = Scope(self.table, now, event)
+        for n, row in self.program.rows(now.state, "" if ending else event.name):
+            if not row.guard or compile_expression(row.guard).holds(scope):
+                return n, row
+        return None
+
+    def _fire(self, now: Snapshot, n: int, row: Row, event: Event) -> Snapshot:
+        if row.event != events.RETRY:  # A retry's `set` waits until the context has been restored.
+            now = self._set(now, row, event)
+        if row.event in events.SETBACKS:
+            now = replace(now, resume=self.here, cause=event.name, reason=_describe(event))
+        if row.event in events.FAILURES:
+            now = _count_retry(now)
+        if row.event == events.APPROVE:
+            now = replace(now, last_gate=now.state)
+        if self.program.has_own_action(row):
+            return replace(now, next=Next.ROW_ACTION, row=n, event=event)
+        return self._leave(now, row, event)
+
+    def _set(self, now: Snapshot, row: Row, event: Event) -> Snapshot:
+        return replace(now, context=now.context | evaluate_all(row.sets, Scope(self.table, now, event)))
+
+    def _finish_row_action(self, now: Snapshot, event: Event) -> Snapshot:
+        if event.name in events.FAILURES:
+            return self._unhandled(now, event)
+        assert now.row is not None
+        assert now.event is not None
+        row, fired_by = self.table.rows[now.row], now.event
+        if row.event == events.RETRY:
+            # The action has happened on top of whatever the rewind restores.
+            count = {row.action: now.runs.get(row.action, 0) + 1}
+            rewound = self._rewind(now, row, fired_by, event.data)
+            return replace(rewound, runs=rewound.runs | count)
+        now = _count_run(replace(now, context=now.context | event.data, row=None), row.action)
+        return self._leave(now, row, fired_by)
+
+    def _unhandled(self, now: Snapshot, event: Event) -> Snapshot:
+        retries = now.automatic_retries.get(now.state, 0)
+        if event.error_type == events.WORKER_LOST and retries < self.table.max_retries:
+            return self._back_off(_count_retry(now))
+        return self.fail(now, event.name, _describe(event))
+
+    def _back_off(self, now: Snapshot) -> Snapshot:
+        doublings = min(now.automatic_retries.get(now.state, 1) - 1, 30)
+        first = self.table.backoff
+        return replace(now, backoff=min(first * 2**doublings, max(first, MAX_BACKOFF)))
+
+    def _leave(self, now: Snapshot, row: Row, event: Event) -> Snapshot:
+        if row.event == events.RETRY:
+            return self._rewind(now, row, event, {})
+        if row.next in ENDINGS:
+            return self._end(now, Next(row.next.removeprefix("@")))
+        target = row.next
+        if target == CHECKPOINT:
+            if now.resume is None:
+                return self.fail(now, "no_row", "Nothing has failed, so @checkpoint leads nowhere.")
+            target = now.resume.state
+        kind = self.program.kind(target)
+        if target == now.state and kind == Kind.WORK and event.name in events.FAILURES:
+            # The same step again: its `with` goes on seeing the event that first entered the state.
+            return self._back_off(replace(now, next=Next.WORK, event=self._entered_by(now)))
+        if kind == Kind.FAILED and (now.resume is None or now.resume.overcome):
+            reason = f"{event.name} in {now.state} led to {target}."
+            now = replace(now, resume=self.here, cause=event.name, reason=reason)
+        elif kind != Kind.FAILED and target != now.state and self._is_result(event):
+            resume = now.resume and replace(now.resume, overcome=True)
+            now = replace(now, automatic_retries={}, operator_retries=0, resume=resume)
+            if kind != Kind.END:
+                now = replace(now, cause="", reason="")
+        return self._enter(now, target, event)
+
+    def _entered_by(self, now: Snapshot) -> Event | None:
+        if self.before.next == Next.ROW_ACTION and now.resume and self.history:
+            return self.history[now.resume.sequence].event
+        return self.before.event
+
+    def _enter(self, now: Snapshot, state: str, event: Event) -> Snapshot:
+        kind, work = self.program.kind(state), self.program.work.get(state)
+        kept = event if work and reads_event(self.table, work.params) else Event(event.name)
+        now = replace(now, state=state, row=None, event=kept)
+        if kind == Kind.FAILED and self._may_retry(now):
+            return replace(now, next=Next.RETRY)
+        if found := self._first_row(now, event, ending=True):
+            return self._fire(now, *found, event)
+        if kind == Kind.FAILED:
+            return self._end(now, Next.FAILED)
+        if kind == Kind.END:
+            return self.fail(now, "no_row", f"No row of {state} holds, so the task cannot end there.")
+        return replace(now, next=Next(kind))
+
+    def _end(self, now: Snapshot, ending: Next) -> Snapshot:
+        if ending == Next.COMPLETED:
+            now = replace(now, cause="", reason="")
+        elif not now.cause:
+            now = replace(now, cause="ended", reason=f"The table ends the task in {now.state}.")
+        return replace(now, next=ending, row=None, event=None)
+
+    def _may_retry(self, now: Snapshot) -> bool:
+        if self.before.sequence + 1 >= self.table.max_steps:
+            return False
+        if self.program.rows(now.state, events.RETRY):
+            return self._first_row(now, Event(events.RETRY)) is not None
+        return now.operator_retries < self.table.max_retries
+
+    def _retry(self, now: Snapshot, event: Event) -> Snapshot:
+        found = self._first_row(now, event)
+        if not found and self.program.rows(now.state, events.RETRY):
+            raise IllegalEvent(f"No retry row of {now.state} holds.")
+        chosen = event.data.get("checkpoint")
+        if chosen is not None and not (
+            0 <= chosen < len(self.history) and self.history[chosen].next in RESUMABLE
+        ):
+            raise IllegalEvent(f"Checkpoint {chosen} is not one that the task can resume from.")
+        # When a row's own action failed, only that action is run again.
+        if found and now.row is None:
+            return self._fire(now, *found, event)
+        return self._rewind(now, Row(state=now.state, next=CHECKPOINT), event, {})
+
+    def _rewind(self, now: Snapshot, row: Row, event: Event, result: Data) -> Snapshot:
+        target = self._rewind_target(now, row, event)
+        now = replace(now, automatic_retries={}, operator_retries=now.operator_retries + 1)
+        if target:
+            now = replace(now, state=target.state, next=target.next, row=target.row, event=target.event)
+            now = replace(now, context=target.context, runs=target.runs, last_gate=target.last_gate)
+            now = replace(now, resume=target.resume, cause=target.cause, reason=target.reason)
+        corrected = now.context | result | event.data.get("context", {})
+        now = self._set(replace(now, context=corrected), row, event)
+        if target:
+            return now
+        if row.next in ENDINGS:
+            return self._end(now, Next(row.next.removeprefix("@")))
+        return self._enter(now, row.next, event)
+
+    def _rewind_target(self, now: Snapshot, row: Row, event: Event) -> Snapshot | None:
+        """None when Next names a place where the task has never been."""
+        chosen: int | None = event.data.get("checkpoint")
+        if chosen is not None:
+            return self.history[chosen]
+        if row.next == CHECKPOINT:
+            assert now.resume is not None
+            return self.history[now.resume.sequence]
+        entries = (s for s in reversed(self.history) if s.next in RESUMABLE and s.next != Next.ROW_ACTION)
+        return next((snapshot for snapshot in entries if snapshot.state == row.next), None)
+
+
+def _count_run(now: Snapshot, action: str) -> Snapshot:
+    return replace(now, runs=now.runs | {action: now.runs.get(action, 0) + 1})
+
+
+def _count_retry(now: Snapshot) -> Snapshot:
+    count = now.automatic_retries.get(now.state, 0) + 1
+    return replace(now, automatic_retries=now.automatic_retries | {now.state: count})
+
+
+def _describe(event: Event) -> str:
+    if event.name in events.FAILURES:
+        return ": ".join(filter(None, (event.error_type, event.error_message))) or event.name
+    verb = "Rejected" if event.name == events.REJECT else "Changes requested"
+    return f"{verb} by {event.by or 'an approver'}" + (f": {event.comment}" if event.comment else ".")
