@@ -1,0 +1,179 @@
+"""Changes to one task, made in memory and then written together."""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from agentflow.engine import gates
+from agentflow.engine.clock import Clock, ClockTimestamp
+from agentflow.engine.waking import wake_workers
+from agentflow.engine.write import Write
+from agentflow.machine import events, transition
+from agentflow.machine.calls import Call
+from agentflow.machine.errors import Conflict, Invalid, NotFound
+from agentflow.machine.events import Event
+from agentflow.machine.gates import request_at
+from agentflow.machine.snapshot import RUNS_AN_ACTION, WAITS, Next, Snapshot
+from agentflow.machine.values import Data, digest, storable_text
+from agentflow.records import audit, checkpoints
+from agentflow.records.audit import SYSTEM
+from agentflow.records.models import Effect, Grant, Task
+
+
+class Change:
+    def __init__(self, task: Task, clock: Clock) -> None:
+        self.task, self.clock, self.program = task, clock, task.program
+        self.write, self.history = Write(task), checkpoints.History(task)
+        # Joins the audit entries of a command or an attempt to its spans.
+        self.trace_id = uuid4()
+        self._gate_calls: list[Callable[[], None]] = []
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return checkpoints.current(self.task)
+
+    @property
+    def call(self) -> Call:
+        return Call(self.program, self.snapshot)
+
+    @property
+    def effect(self) -> Effect | None:
+        """The effect that the task is running or waiting to have settled."""
+        return self.effect_by_id(self.task.effect_id) if self.task.effect_id else None
+
+    def effect_by_id(self, effect_id: UUID) -> Effect:
+        known = (effect for effect in self.write.rows(Effect) if effect.pk == effect_id)
+        return next(known, None) or self.write.track(Effect.objects.get(pk=effect_id))
+
+    def expect_sequence(self, sequence: int | None) -> None:
+        if sequence is not None and sequence != self.task.sequence:
+            now = f"It is now {self.task.status} in {self.task.state}, at checkpoint {self.task.sequence}"
+            raise Conflict(f"The task has moved on since checkpoint {sequence}. {now}.")
+
+    def audit(self, actor: str, action: str, result: str, /, **detail: Any) -> None:
+        self.write.add(
+            audit.append(self.task, actor, action, result, detail, self.clock.now(), self.trace_id)
+        )
+
+    def apply(self, event: Event, *, ran: str = "", **detail: Any) -> None:
+        """Give the table an event, and follow it to wherever the task next has to stop."""
+        remaining = self.task.remaining
+        before = replace(self.snapshot, budget_remaining=None if remaining is None else float(remaining))
+        after = transition.transition(self.program, before, event, self.history, ran)
+        detail = {"action": ran, "comment": event.comment, "error": event.error_type} | detail
+        self.move(
+            after, event.name, event.by or SYSTEM, data=digest(event.data) if event.data else None, **detail
+        )
+
+    def halt(self, cause: str, reason: str) -> None:
+        self.move(transition.halt(self.program, self.snapshot, cause, reason), cause, SYSTEM)
+
+    def move(self, after: Snapshot, event: str, actor: str, /, **detail: Any) -> None:
+        before = self.snapshot if self.task.sequence >= 0 else None
+        if before and before.next == Next.GATE and event not in events.DECISIONS:
+            self._gate_calls.append(partial(gates.registered().closed, self.task, event))
+        if before and (before.state, before.runs) != (after.state, after.runs):
+            self.task.attempt = 0
+        self.write.add(checkpoints.append(self.task, before, after, event, self.clock.now()))
+        self.history.add(after)
+        self.snapshot = after
+        self.audit(actor, event, after.state, checkpoint=after.sequence, **detail)
+        self._follow(after)
+
+    def grant(self, subject: Data, by: list[str], approval_id: UUID | None = None) -> None:
+        """Record that the gate where the task stands has approved `subject`."""
+        gate = self.snapshot.state
+        grant = Grant(task_id=self.task.pk, gate=gate, subject=subject, digest=digest(subject), by=by)
+        grant.approval_id, grant.at = approval_id, self.clock.now()
+        self.write.add(grant)
+        self.task.grants = self.task.grants | {gate: {"id": str(grant.pk), "keys": {}}}
+        self.audit(SYSTEM, "grant", gate, digest=grant.digest, by=by or "policy", grant=str(grant.pk))
+
+    def release(self) -> None:
+        """Give up the lease, which fences whoever holds it, and any timer."""
+        self.task.lease_token = self.task.lease_until = self.task.due_at = self.task.deadline = None
+
+    def queue(self, wait: float = 0) -> None:
+        self.release()
+        self.task.queue()
+        self.task.due_at = self.clock.after(wait)
+
+    def explain(self, cause: str, reason: str) -> None:
+        self.task.cause, self.task.reason = cause, storable_text(reason)
+
+    def commit(self) -> None:
+        """Raises `Fenced` if the task has been changed by anyone else, which a lock rules out."""
+        task = self.task
+        if not self.write.pending:
+            return
+        task.updated_at = self.clock.now()
+        with transaction.atomic() if self._gate_calls else nullcontext():
+            self.write.execute()
+            for gate_call in self._gate_calls:
+                gate_call()
+        self._gate_calls.clear()
+        self.history.mark_saved()
+        if task.due_at and task.due_at <= task.updated_at:
+            transaction.on_commit(wake_workers)
+
+    def _follow(self, now: Snapshot) -> None:
+        task = self.task
+        self.release()
+        self.explain(now.cause, now.reason)
+        task.effect_id, task.action, task.recoverable = None, "", now.next == Next.RETRY
+        if now.next == Next.START:
+            self.apply(Event(events.TASK_RECEIVED))
+        elif now.next in RUNS_AN_ACTION:
+            # A tool with no usable name is left for any worker to refuse.
+            with suppress(Invalid):
+                task.action = self.call.name()
+            self.queue(now.backoff * random.uniform(0.75, 1.25))
+        elif now.next in WAITS:
+            self._wait(now)
+        elif now.next == Next.RETRY:
+            task.fail()
+        else:
+            task.ended_at = self.clock.now()
+            {Next.COMPLETED: task.complete, Next.CANCELLED: task.cancel, Next.FAILED: task.fail}[now.next]()
+
+    def _wait(self, now: Snapshot) -> None:
+        task = self.task
+        if now.next == Next.GATE:
+            task.grants = {gate: grant for gate, grant in task.grants.items() if gate != now.state}
+            try:
+                request = request_at(self.program, now)
+            except Invalid as error:
+                return self.halt("gate_error", str(error))
+            if request.policy.quorum == 0:
+                self.grant(request.subject, by=[])
+                return self.apply(Event(events.APPROVE))
+            self._gate_calls.append(partial(gates.registered().opened, task, request))
+        task.wait()
+        if seconds := self.program.settings(now.state).deadline:
+            task.deadline = self.clock.after(seconds)
+        return None
+
+
+def lock_first(tasks: QuerySet[Task], skip_locked: bool = False) -> Change | None:
+    """Inside a transaction. FOR NO KEY UPDATE lets other rows go on referring to the task."""
+    held = tasks.select_for_update(skip_locked=skip_locked, no_key=True).annotate(clock=ClockTimestamp())
+    return next((Change(task, Clock(task.clock)) for task in held[:1]), None)
+
+
+@contextmanager
+def locked(task: Task | UUID | str) -> Iterator[Change]:
+    """A command's view of a task, given itself, its id or its thread id. An exception writes nothing."""
+    where = {"thread_id": storable_text(task)} if isinstance(task, str) else {"pk": getattr(task, "pk", task)}
+    with transaction.atomic():
+        change = lock_first(Task.objects.filter(**where))
+        if change is None:
+            raise NotFound(f"There is no task {task!r}.")
+        yield change
+        change.commit()

@@ -1,0 +1,26 @@
+"""The database's clock, which is the only one that leases, deadlines and backoffs use."""
+
+import time
+from datetime import datetime, timedelta
+
+from django.db.models import DateTimeField, Func
+
+
+class ClockTimestamp(Func):
+    """Unlike now(), it does not stand still during a transaction."""
+
+    template = "clock_timestamp()"
+    output_field = DateTimeField()
+
+
+class Clock:
+    """One reading of the database's clock, carried forward without asking again. It errs early."""
+
+    def __init__(self, reading: datetime) -> None:
+        self.reading, self._taken = reading, time.monotonic()
+
+    def now(self) -> datetime:
+        return self.after(0)
+
+    def after(self, seconds: float) -> datetime:
+        return self.reading + timedelta(seconds=time.monotonic() - self._taken + seconds)

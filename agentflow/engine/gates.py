@@ -1,0 +1,30 @@
+"""What the engine needs of the app that asks people. It never imports that app."""
+
+from typing import Protocol
+
+from django.core.exceptions import ImproperlyConfigured
+
+from agentflow.machine.gates import Request
+from agentflow.records.models import Task
+
+
+class Gates(Protocol):
+    """Both are called in the transaction that moves the task, with its row locked."""
+
+    def opened(self, task: Task, request: Request) -> None: ...
+
+    def closed(self, task: Task, event: str) -> None:
+        """The task has left its gate, on an event that was not a decision."""
+
+
+_registered: list[Gates] = []
+
+
+def register(gates: Gates) -> None:
+    _registered[:] = [gates]
+
+
+def registered() -> Gates:
+    if not _registered:
+        raise ImproperlyConfigured("A table has a gate, so `approvals` must be in INSTALLED_APPS.")
+    return _registered[0]

@@ -1,0 +1,40 @@
+"""Where the engine meets Celery: a runner in each worker process, and the job that wakes it.
+
+Steps run on the runner's threads and not inside the job, so that they go on while the broker is down
+and their timeouts hold on every Celery pool.
+"""
+
+from typing import Any
+
+from celery import shared_task, signals
+from django.conf import settings
+
+from agentflow.engine.runner import DEFAULT_CONCURRENCY, Runner
+from agentflow.engine.waking import JOB
+
+_running: list[Runner] = []
+
+
+@shared_task(name=JOB, ignore_result=True)
+def wake() -> None:
+    for runner in _running:
+        runner.wake()
+
+
+@signals.worker_process_init.connect
+def start_runner(**_: Any) -> None:
+    if not _running:
+        _running.append(Runner(getattr(settings, "AGENTFLOW_CONCURRENCY", DEFAULT_CONCURRENCY)))
+
+
+@signals.celeryd_after_setup.connect
+def start_runner_unless_forking(instance: Any, **_: Any) -> None:
+    if "prefork" not in instance.pool_cls.__module__:
+        start_runner()
+
+
+@signals.worker_process_shutdown.connect
+@signals.worker_shutdown.connect
+def stop_runner(**_: Any) -> None:
+    while _running:
+        _running.pop().stop()

@@ -1,0 +1,139 @@
+"""Calling user code. Nothing here writes task state."""
+
+import asyncio
+import inspect
+import traceback
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from asgiref.sync import async_to_sync
+
+from agentflow.engine.attempt import Attempt, Ending
+from agentflow.machine import events
+from agentflow.machine.errors import Invalid
+from agentflow.machine.events import Event
+from agentflow.machine.files import File
+from agentflow.machine.step import NotPerformed
+from agentflow.machine.values import plain, storable_text
+from agentflow.records import files
+from agentflow.records.models import Span
+
+MAX_SPANS = 1000
+MAX_TRACEBACK = 20_000
+MAX_SPEND = Decimal(10) ** 12
+
+_enclosing_span: ContextVar[UUID | None] = ContextVar("enclosing_span", default=None)
+
+
+class RunningStep:
+    """The `Step` that an action is handed."""
+
+    def __init__(self, attempt: Attempt, ending: Ending) -> None:
+        self.key, self.thread_id, self.attempt = attempt.key, attempt.thread_id, attempt.number
+        self._attempt, self._ending, self._opened = attempt, ending, 0
+
+    def save_file(self, name: str, content: bytes | str) -> File:
+        return files.save_file(name, content)
+
+    def spend(self, amount: float | Decimal) -> None:
+        value = Decimal(str(amount))
+        if not value.is_finite() or not 0 <= value < MAX_SPEND:
+            raise ValueError(f"spend takes an amount from 0 to below {MAX_SPEND:,}, not {amount}.")
+        self._ending.spent += value
+
+    @contextmanager
+    def span(self, name: str) -> Iterator[dict[str, Any]]:
+        attempt, attributes = self._attempt, dict[str, Any]()
+        span = Span(task_id=attempt.task_id, trace_id=attempt.token, parent_id=_enclosing_span.get())
+        span.name, span.started_at = storable_text(str(name), 200), attempt.clock.now()
+        self._opened += 1
+        kept, outside = self._opened <= MAX_SPANS, _enclosing_span.set(span.pk)
+        try:
+            yield attributes
+        except BaseException:
+            span.failed, attributes["traceback"] = True, traceback.format_exc()[-MAX_TRACEBACK:]
+            raise
+        finally:
+            _enclosing_span.reset(outside)
+            span.ended_at, span.attributes = attempt.clock.now(), _storable(attributes)
+            if kept:
+                self._ending.spans.append(span)
+
+
+def perform(attempt: Attempt) -> Ending:
+    ending, action = Ending(began=attempt.clock.now()), attempt.action
+    step = RunningStep(attempt, ending)
+    name = action.name if attempt.purpose == "action" else f"{action.name}.{attempt.purpose}"
+    try:
+        with step.span(name) as attributes:
+            attributes["attempt"] = attempt.number
+            returned = _call(attempt, step)
+            if returned is not None or attempt.purpose != "check":
+                _read(attempt, returned, ending, attributes)
+    # Not only Exception: sys.exit() in an action must not pass for a lost worker.
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        ending.failure, ending.not_performed = failure_event(error), isinstance(error, NotPerformed)
+    return ending
+
+
+def failure_event(error: BaseException) -> Event:
+    timed_out = isinstance(error, TimeoutError) or (
+        isinstance(error, NotPerformed) and _follows_timeout(error)
+    )
+    message = storable_text(str(error) or str(error.__cause__ or ""))
+    return Event(
+        events.TIMEOUT if timed_out else events.ERROR, error_type=type(error).__name__, error_message=message
+    )
+
+
+def _call(attempt: Attempt, step: RunningStep) -> Any:
+    action = attempt.action
+    function = action.checker if attempt.purpose == "check" else action.function
+    assert function is not None
+    try:
+        arguments = action.signature.bind(plain(attempt.arguments, "arguments"))
+    except Invalid as error:
+        raise NotPerformed(str(error)) from None
+    returned = function(step, **arguments)
+    return async_to_sync(_within)(returned, action.timeout) if inspect.isawaitable(returned) else returned
+
+
+async def _within(awaitable: Awaitable[Any], seconds: float) -> Any:
+    return await asyncio.wait_for(awaitable, seconds)
+
+
+def _read(attempt: Attempt, returned: Any, ending: Ending, attributes: dict[str, Any]) -> None:
+    notes: list[str] = []
+    if attempt.purpose == "check" and isinstance(returned, bool):
+        # Taking False for "it happened" would lose an effect.
+        raise TypeError(
+            "A check returns the action's result if it happened and None if not, never True or False."
+        )
+    try:
+        ending.outcome = attempt.action.read_result(returned, notes)
+    except Exception:
+        ending.unstorable = attempt.action.effect in ("external", "idempotent")
+        raise
+    if notes:
+        attributes["notes"] = notes[:100]
+
+
+def _follows_timeout(error: BaseException) -> bool:
+    """Clients wrap a socket's timeout in errors of their own, so the whole chain of causes counts."""
+    seen: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in seen:
+        seen.append(cause)
+        cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
+    return any(isinstance(link, TimeoutError) for link in seen)
+
+
+def _storable(attributes: dict[str, Any]) -> Any:
+    try:
+        return plain(attributes, "attributes", [])
+    except Invalid as error:
+        return {"notes": [str(error)]}

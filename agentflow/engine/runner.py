@@ -1,0 +1,138 @@
+"""The threads of a worker process: those that run steps, one that sweeps, and one that keeps leases."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+import psycopg
+from django.db import InterfaceError, OperationalError, connection
+
+from agentflow.engine import steps, sweep
+from agentflow.engine.attempt import Attempt, lease_seconds
+from agentflow.engine.presence import Presence
+
+# Threads are cheap and most actions wait on a network, but each may want one of the pool's connections.
+DEFAULT_CONCURRENCY = 16
+# The longest that a timer, an overrun or a lost wake-up goes unnoticed.
+SWEEP_SECONDS = 0.25
+LONGEST_BEAT_SECONDS = 5.0
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Slot:
+    attempt: Attempt | None = None
+    overruns_at: float = 0.0
+
+
+class Runner:
+    def __init__(self, concurrency: int) -> None:
+        self.concurrency = concurrency
+        self._changed = threading.Condition()
+        # A thread cannot be killed, so one that overruns gives up its slot and is left to finish.
+        self._slots: dict[threading.Thread, _Slot] = {}
+        self._stragglers: set[threading.Thread] = set()
+        self._stopping, self._stopped = False, threading.Event()
+        with closing(connection):
+            self._presence = Presence()
+        self._presence.beat()
+        self.worker_id = self._presence.worker_id
+        self._keepers = [
+            self._every(min(lease_seconds() / 3, LONGEST_BEAT_SECONDS), self._keep_leases),
+            self._every(SWEEP_SECONDS, self._sweep),
+        ]
+
+    def wake(self) -> None:
+        """Start a thread on the work that is due. Each that finds some starts another."""
+        with self._changed:
+            if not self._stopping and len(self._slots) < self.concurrency:
+                thread = threading.Thread(target=self._drain, name="agentflow-step", daemon=True)
+                self._slots[thread] = _Slot()
+                thread.start()
+
+    def stop(self) -> None:
+        """Let the attempts in flight finish or overrun, and begin no others."""
+        with self._changed:
+            self._stopping = True
+            self._changed.wait_for(lambda: not self._slots)
+        self._stopped.set()
+        for keeper in self._keepers:
+            keeper.join()
+        if not self._stragglers:
+            self._presence.leave()
+
+    def may_continue(self) -> bool:
+        return not self._stopping and threading.current_thread() in self._slots
+
+    def hold(self, attempt: Attempt | None) -> None:
+        with self._changed:
+            thread = threading.current_thread()
+            if attempt is None and thread not in self._slots:
+                return
+            first = thread in self._slots and self._slots[thread].attempt is None
+            self._slots[thread] = _Slot(attempt, time.monotonic() + attempt.action.timeout if attempt else 0)
+        if attempt and first:
+            self.wake()
+
+    def _drain(self) -> None:
+        def run_all() -> None:
+            while self.may_continue() and steps.run_one(self):
+                pass
+
+        _survive(run_all)
+        with self._changed:
+            self._slots.pop(threading.current_thread(), None)
+            self._stragglers.discard(threading.current_thread())
+            self._changed.notify_all()
+
+    def _in_flight(self) -> list[tuple[threading.Thread, Attempt, _Slot]]:
+        with self._changed:
+            return [(thread, slot.attempt, slot) for thread, slot in self._slots.items() if slot.attempt]
+
+    def _keep_leases(self) -> None:
+        if leases := {attempt.task_id: attempt.token for _, attempt, _ in self._in_flight()}:
+            self._presence.renew(leases)
+        self._presence.beat()
+        self._presence.notice_departures()
+
+    def _sweep(self) -> None:
+        for thread, attempt, slot in self._in_flight():
+            if slot.overruns_at < time.monotonic():
+                # If the fence finds the task locked, the lease lapses instead, as it is no longer renewed.
+                sweep.fence_overrun(attempt)
+                with self._changed:
+                    if self._slots.get(thread) is slot:
+                        del self._slots[thread]
+                        self._stragglers.add(thread)
+                        self._changed.notify_all()
+        sweep.reclaim_lapsed()
+        sweep.fire_deadlines()
+        if steps.due_tasks().exists():
+            self.wake()
+
+    def _every(self, seconds: float, duty: Callable[[], None]) -> threading.Thread:
+        def repeat() -> None:
+            # After a failure, a second: sooner than the next beat, and without flooding the log.
+            while not self._stopped.wait(seconds if _survive(duty) else 1.0):
+                pass
+
+        thread = threading.Thread(target=repeat, name=f"agentflow{duty.__name__}", daemon=True)
+        thread.start()
+        return thread
+
+
+def _survive(duty: Callable[[], None]) -> bool:
+    try:
+        with closing(connection):
+            duty()
+    except (OperationalError, InterfaceError, psycopg.OperationalError) as error:
+        logger.warning("The database is not answering: %s", error)
+    except BaseException:
+        logger.exception("A worker thread failed.")
+    else:
+        return True
+    return False

@@ -1,0 +1,100 @@
+"""Starting a task."""
+
+import re
+from decimal import Decimal, InvalidOperation
+from typing import Any
+from uuid import uuid4
+
+from django.contrib.auth.base_user import AbstractBaseUser
+
+from agentflow.engine.change import Change
+from agentflow.engine.clock import Clock, ClockTimestamp
+from agentflow.engine.write import Fenced
+from agentflow.machine.actions import registry
+from agentflow.machine.errors import Conflict, Invalid, did_you_mean
+from agentflow.machine.inputs import check_input
+from agentflow.machine.snapshot import Snapshot
+from agentflow.machine.values import digest, plain_object, storable_text
+from agentflow.records.audit import actor_name
+from agentflow.records.models import Task, Workflow
+
+# It has to be usable as one segment of a URL.
+THREAD_ID = re.compile(r"\w[\w.:@=+-]{0,199}")
+MAX_BUDGET = Decimal(10) ** 15
+
+Amount = Decimal | float | str
+
+
+def start(
+    workflow: str,
+    input: Any,
+    *,
+    thread_id: str | None = None,
+    by: AbstractBaseUser | None = None,
+    budget: Amount | None = None,
+) -> Task:
+    """Joins the caller's transaction. The same request again returns the task that it started."""
+    return start_once(workflow, input, thread_id=thread_id, by=by, budget=budget)[0]
+
+
+def start_once(
+    workflow: str, input: Any, *, thread_id: str | None, by: AbstractBaseUser | None, budget: Amount | None
+) -> tuple[Task, bool]:
+    """The task, and whether this call created it."""
+    if thread_id is not None and not (isinstance(thread_id, str) and THREAD_ID.fullmatch(thread_id)):
+        raise Invalid(
+            "thread_id must be up to 200 letters, digits and . : @ = + - _, and start with a letter or digit."
+        )
+    context, limit = plain_object(input, "input"), _budget(budget)
+    found, clock = _find(workflow)
+    assert found.current_id is not None
+    task = Task(
+        thread_id=thread_id or uuid4().hex,
+        workflow=found,
+        version_id=found.current_id,
+        requester_id=by.pk if by else None,
+        request_digest=digest([found.name, context, limit if limit is None else str(limit)]),
+        created_at=clock.now(),
+        budget=limit,
+    )
+    # Looked for first, since a newer version may refuse the input that an older one took.
+    if thread_id and (earlier := _earlier(task)):
+        return earlier, False
+    change = Change(task, clock)
+    check_input(change.program, registry, context)
+    first = Snapshot(change.program.initial, context)
+    change.move(first, "start", actor_name(by), input=digest(context), version=str(task.version_id))
+    try:
+        change.commit()
+    except Fenced:
+        return _earlier(task) or task, False
+    return task, True
+
+
+def _find(name: str) -> tuple[Workflow, Clock]:
+    published = Workflow.objects.exclude(current=None)
+    found = published.filter(name=storable_text(name)).annotate(clock=ClockTimestamp()).first()
+    if found is None:
+        hint = did_you_mean(name, published.values_list("name", flat=True))
+        raise Invalid(f"There is no workflow {name[:100]!r}.{hint or ' Publish its table first.'}")
+    return found, Clock(found.clock)
+
+
+def _earlier(task: Task) -> Task | None:
+    earlier = Task.objects.filter(thread_id=task.thread_id).first()
+    if earlier and (earlier.request_digest, earlier.requester_id) != (task.request_digest, task.requester_id):
+        raise Conflict(
+            f"The thread id {task.thread_id} belongs to a task that was started with another request."
+        )
+    return earlier
+
+
+def _budget(given: Amount | None) -> Decimal | None:
+    try:
+        if given is None:
+            return None
+        if 0 <= (amount := Decimal(str(given))) < MAX_BUDGET:
+            return round(amount, 8)
+    except InvalidOperation:
+        pass
+    raise Invalid(f"budget must be a number from 0 to below {MAX_BUDGET:,}.")

@@ -1,0 +1,54 @@
+"""Timers. Every worker sweeps, so there is no scheduler to keep alive."""
+
+from collections.abc import Callable
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from agentflow.engine.attempt import Attempt
+from agentflow.engine.change import Change, lock_first
+from agentflow.engine.concluding import give_up
+from agentflow.engine.containment import contained
+from agentflow.machine import events
+from agentflow.machine.events import Event
+from agentflow.records.models import Task
+
+# Of each kind in one sweep, so that a flood of deadlines does not keep lapsed leases waiting.
+BATCH = 200
+
+
+def fire_deadlines() -> int:
+    def fire(change: Change) -> None:
+        message = f"Nothing came in time in {change.task.state}."
+        change.apply(Event(events.TIMEOUT, error_type="DeadlinePassed", error_message=message))
+
+    return _each(Task.objects.filter(deadline__lte=Now()).order_by("deadline"), fire)
+
+
+def reclaim_lapsed() -> int:
+    def reclaim(change: Change) -> None:
+        give_up(
+            change, events.WORKER_LOST, f"The worker that was running {change.task.action} stopped answering."
+        )
+
+    return _each(Task.objects.filter(lease_until__lte=Now()).order_by("lease_until"), reclaim)
+
+
+def fence_overrun(attempt: Attempt) -> int:
+    message = f"{attempt.action.name} ran past its timeout of {attempt.action.timeout:g} s."
+    held = Task.objects.filter(pk=attempt.task_id, lease_token=attempt.token)
+    return _each(held, lambda change: give_up(change, "TimeoutError", message))
+
+
+def _each(tasks: QuerySet[Task], handle: Callable[[Change], None]) -> int:
+    count = 0
+    while count < BATCH and tasks.exists():
+        with transaction.atomic():
+            if (change := lock_first(tasks, skip_locked=True)) is None:
+                break
+            with contained(change):
+                handle(change)
+                change.commit()
+        count += 1
+    return count

@@ -1,0 +1,70 @@
+"""Telling workers that there is work. A wake-up that is lost costs only the time until the next sweep."""
+
+import atexit
+import logging
+import os
+import threading
+
+from celery import Celery, current_app
+from django.conf import settings
+from django.utils.module_loading import import_string
+
+JOB = "agentflow.wake"
+
+logger = logging.getLogger(__name__)
+
+
+def celery_app() -> Celery:
+    path = getattr(settings, "AGENTFLOW_CELERY_APP", None)
+    app: Celery = import_string(path) if path else current_app
+    return app
+
+
+class _Publisher:
+    """Publishes from a thread of its own, so that a slow or dead broker never holds up a caller."""
+
+    def __init__(self) -> None:
+        self.wanted, self.closing = threading.Event(), False
+        self.thread = threading.Thread(target=self.run, name="agentflow-waker", daemon=True)
+        self.thread.start()
+        atexit.register(self.close)
+
+    def run(self) -> None:
+        app, failing = celery_app(), False
+        while self._next_wanted():
+            try:
+                with app.connection_for_write(transport_options={"max_retries": 0}) as broker:
+                    app.send_task(JOB, connection=broker, retry=False, ignore_result=True)
+                    failing = False
+                    while self._next_wanted():
+                        app.send_task(JOB, connection=broker, retry=False, ignore_result=True)
+            except Exception as error:
+                if not failing and not self.closing:
+                    logger.warning("The broker takes no wake-ups, so work waits for the sweep: %s", error)
+                failing = True
+
+    def _next_wanted(self) -> bool:
+        """Any number of requests since the last wake-up come to one."""
+        if not self.closing:
+            self.wanted.wait()
+            self.wanted.clear()
+        return not self.closing
+
+    def close(self) -> None:
+        self.closing = True
+        self.wanted.set()
+        self.thread.join(1)
+
+
+# By process id, because a thread does not survive a fork.
+_publishers: dict[int, _Publisher] = {}
+_creating = threading.Lock()
+
+
+def wake_workers() -> None:
+    if not getattr(settings, "AGENTFLOW_WAKE_WORKERS", True):
+        return
+    with _creating:
+        if os.getpid() not in _publishers:
+            _publishers[os.getpid()] = _Publisher()
+    _publishers[os.getpid()].wanted.set()

@@ -1,0 +1,1 @@
+"""What is stored, and the triggers that keep it true."""

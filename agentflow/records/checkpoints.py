@@ -1,0 +1,75 @@
+"""Making a task's next checkpoint, and rebuilding snapshots from the stored ones."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from agentflow.machine.delta import diff, patch
+from agentflow.machine.snapshot import Snapshot
+from agentflow.machine.values import dumps
+from agentflow.records.models import Checkpoint, Task
+
+# A snapshot up to this size is kept whole on the task, so that reading it takes no second query. A
+# bigger one is rewritten only once its deltas come to half of it, or storage would be size times steps.
+ALWAYS_WHOLE = 8 * 1024
+
+
+def append(task: Task, before: Snapshot | None, after: Snapshot, event: str, at: datetime) -> Checkpoint:
+    """The unsaved checkpoint of `after`. The task's head is moved to it."""
+    stored = after.to_json()
+    checkpoint = Checkpoint(
+        task_id=task.pk,
+        sequence=after.sequence,
+        state=after.state,
+        event=event,
+        next=after.next.value,
+        delta=dumps(diff(before and before.to_json(), stored)),
+        at=at,
+        prev_hash=task.checkpoint_hash,
+    )
+    task.checkpoint_hash = checkpoint.hash = checkpoint.compute_hash()
+    task.sequence, task.state = after.sequence, after.state
+    task.behind += len(checkpoint.delta)
+    if len(task.base) <= max(ALWAYS_WHOLE, 2 * task.behind):
+        task.base, task.base_sequence, task.behind = dumps(stored), after.sequence, 0
+    return checkpoint
+
+
+def current(task: Task) -> Snapshot:
+    stored = json.loads(task.base)
+    if task.base_sequence < task.sequence:
+        for delta in _deltas(task, task.base_sequence + 1, task.sequence):
+            stored = patch(stored, delta)
+    return Snapshot.from_json(stored)
+
+
+class History(Sequence[Snapshot]):
+    """A task's snapshots by sequence, read from the database only if somebody looks."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._stored_count = task, task.sequence + 1
+        self._stored: list[Snapshot] = []
+        self._unsaved: list[Snapshot] = []
+
+    def add(self, snapshot: Snapshot) -> None:
+        self._unsaved.append(snapshot)
+
+    def mark_saved(self) -> None:
+        self._stored_count, self._stored, self._unsaved = len(self), [], []
+
+    def __len__(self) -> int:
+        return self._stored_count + len(self._unsaved)
+
+    def __getitem__(self, index: Any) -> Any:
+        if self._stored_count and not self._stored:
+            stored = None
+            for delta in _deltas(self._task, 0, self._stored_count - 1):
+                stored = patch(stored, delta)
+                self._stored.append(Snapshot.from_json(stored))
+        return (self._stored + self._unsaved if self._unsaved else self._stored)[index]
+
+
+def _deltas(task: Task, first: int, last: int) -> Iterator[Any]:
+    rows = Checkpoint.objects.filter(task_id=task.pk, sequence__range=(first, last)).order_by("sequence")
+    return map(json.loads, rows.values_list("delta", flat=True))

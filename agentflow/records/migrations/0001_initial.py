@@ -1,0 +1,696 @@
+import uuid
+from decimal import Decimal
+
+import django.db.models.deletion
+import django.db.models.functions.datetime
+import django_fsm
+import pgtrigger.compiler
+import pgtrigger.migrations
+from django.conf import settings
+from django.db import migrations, models
+
+import agentflow.records.fields
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("sequence", models.IntegerField()),
+                ("actor", models.TextField()),
+                ("action", models.CharField(max_length=100)),
+                ("result", models.CharField(max_length=100)),
+                ("detail", models.TextField()),
+                ("trace_id", models.UUIDField(null=True)),
+                ("at", models.DateTimeField()),
+                ("prev_hash", models.CharField(max_length=64)),
+                ("hash", models.CharField(max_length=64)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Checkpoint",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("sequence", models.IntegerField()),
+                ("state", models.CharField(max_length=100)),
+                ("event", models.CharField(max_length=100)),
+                ("next", models.CharField(max_length=20)),
+                ("delta", models.TextField()),
+                ("at", models.DateTimeField()),
+                ("format", models.SmallIntegerField(default=1)),
+                ("prev_hash", models.CharField(max_length=64)),
+                ("hash", models.CharField(max_length=64)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Grant",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("gate", models.CharField(max_length=100)),
+                ("subject", agentflow.records.fields.JSONText()),
+                ("digest", models.CharField(max_length=64)),
+                ("approval_id", models.UUIDField(null=True)),
+                ("by", agentflow.records.fields.JSONText()),
+                ("at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Span",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("trace_id", models.UUIDField()),
+                ("parent_id", models.UUIDField(null=True)),
+                ("name", models.TextField()),
+                ("started_at", models.DateTimeField()),
+                ("ended_at", models.DateTimeField()),
+                ("failed", models.BooleanField(default=False)),
+                ("attributes", agentflow.records.fields.JSONText(default=dict)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="StoredFile",
+            fields=[
+                ("sha256", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("content", models.BinaryField()),
+                ("created_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SystemChain",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("audit_sequence", models.IntegerField(default=-1)),
+                ("audit_hash", models.CharField(default="", max_length=64)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Task",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("thread_id", models.CharField(max_length=200)),
+                ("request_digest", models.CharField(max_length=64)),
+                ("created_at", models.DateTimeField()),
+                ("updated_at", models.DateTimeField()),
+                ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "status",
+                    django_fsm.FSMField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("waiting", "Waiting"),
+                            ("in_doubt", "In doubt"),
+                            ("failed", "Failed"),
+                            ("completed", "Completed"),
+                            ("cancelled", "Cancelled"),
+                            ("compensating", "Compensating"),
+                            ("compensated", "Compensated"),
+                            ("compensation_failed", "Compensation failed"),
+                        ],
+                        default="queued",
+                        max_length=20,
+                        protected=True,
+                    ),
+                ),
+                ("state", models.CharField(max_length=100)),
+                ("recoverable", models.BooleanField(default=False)),
+                ("cause", models.CharField(default="", max_length=100)),
+                ("reason", models.TextField(default="")),
+                ("base", models.TextField()),
+                ("base_sequence", models.IntegerField(default=-1)),
+                ("behind", models.IntegerField(default=0)),
+                ("sequence", models.IntegerField(default=-1)),
+                ("checkpoint_hash", models.CharField(default="", max_length=64)),
+                ("audit_sequence", models.IntegerField(default=-1)),
+                ("audit_hash", models.CharField(default="", max_length=64)),
+                ("budget", models.DecimalField(decimal_places=8, max_digits=24, null=True)),
+                ("spent", models.DecimalField(decimal_places=8, default=Decimal("0"), max_digits=24)),
+                ("grants", agentflow.records.fields.JSONText(default=dict)),
+                ("reached", agentflow.records.fields.JSONText(default=dict)),
+                ("action", models.CharField(default="", max_length=100)),
+                ("attempt", models.IntegerField(default=0)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("deadline", models.DateTimeField(null=True)),
+                ("lease_token", models.UUIDField(null=True)),
+                ("lease_until", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Worker",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("host", models.TextField()),
+                ("pid", models.IntegerField()),
+                ("process_space", models.TextField()),
+                ("actions", agentflow.records.fields.JSONText(default=list)),
+                ("started_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("seen_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("database_run", models.TextField(default="")),
+                ("gone_at", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Workflow",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100, unique=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="WorkflowVersion",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("number", models.PositiveIntegerField()),
+                ("definition", agentflow.records.fields.JSONText()),
+                ("published_by", models.TextField()),
+                ("published_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Effect",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("action", models.CharField(max_length=100)),
+                ("run", models.IntegerField()),
+                ("generation", models.IntegerField(default=0)),
+                ("key", models.CharField(max_length=64)),
+                ("kind", models.CharField(max_length=20)),
+                ("schema_hash", models.CharField(max_length=64)),
+                ("arguments", agentflow.records.fields.JSONText()),
+                ("cost", models.DecimalField(decimal_places=8, default=Decimal("0"), max_digits=24)),
+                (
+                    "status",
+                    django_fsm.FSMField(
+                        choices=[
+                            ("started", "Started"),
+                            ("done", "Done"),
+                            ("not_performed", "Not performed"),
+                            ("unknown", "Unknown"),
+                            ("undone", "Undone"),
+                            ("undo_failed", "Undo failed"),
+                        ],
+                        default="started",
+                        max_length=20,
+                        protected=True,
+                    ),
+                ),
+                ("position", models.IntegerField(default=0)),
+                ("attempts", models.IntegerField(default=0)),
+                ("doubts", agentflow.records.fields.JSONText(default=dict)),
+                ("checks", models.IntegerField(default=0)),
+                ("failure", agentflow.records.fields.JSONText(null=True)),
+                ("event", models.CharField(default="", max_length=100)),
+                ("result", agentflow.records.fields.JSONText(null=True)),
+                ("flag", models.TextField(default="")),
+                ("started_at", models.DateTimeField()),
+                ("settled_at", models.DateTimeField(null=True)),
+                (
+                    "grant",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="effects",
+                        to="agentflow.grant",
+                    ),
+                ),
+            ],
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="storedfile",
+            trigger=pgtrigger.compiler.Trigger(
+                name="append_only",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot update or delete rows from % table', TG_TABLE_NAME;",
+                    hash="524f789576152f380f1275ede064d9921abff64d",
+                    operation="UPDATE OR DELETE",
+                    pgid="pgtrigger_append_only_22a01",
+                    table="agentflow_storedfile",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="storedfile",
+            trigger=pgtrigger.compiler.Trigger(
+                name="no_truncate",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot truncate table %', TG_TABLE_NAME;",
+                    hash="8fde4cdf91760873c913546bf6e1bc4f03b412b7",
+                    level="STATEMENT",
+                    operation="TRUNCATE",
+                    pgid="pgtrigger_no_truncate_80f34",
+                    table="agentflow_storedfile",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        migrations.AddField(
+            model_name="task",
+            name="effect",
+            field=models.ForeignKey(
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="agentflow.effect",
+            ),
+        ),
+        migrations.AddField(
+            model_name="task",
+            name="requester",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="agentflow_tasks",
+                to=settings.AUTH_USER_MODEL,
+            ),
+        ),
+        migrations.AddField(
+            model_name="span",
+            name="task",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="spans", to="agentflow.task"
+            ),
+        ),
+        migrations.AddField(
+            model_name="grant",
+            name="task",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="+", to="agentflow.task"
+            ),
+        ),
+        migrations.AddField(
+            model_name="effect",
+            name="task",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="effects",
+                to="agentflow.task",
+            ),
+        ),
+        migrations.AddField(
+            model_name="checkpoint",
+            name="task",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="checkpoints",
+                to="agentflow.task",
+            ),
+        ),
+        migrations.AddField(
+            model_name="auditentry",
+            name="task",
+            field=models.ForeignKey(
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="audit",
+                to="agentflow.task",
+            ),
+        ),
+        migrations.AddField(
+            model_name="task",
+            name="workflow",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="tasks",
+                to="agentflow.workflow",
+            ),
+        ),
+        migrations.AddField(
+            model_name="workflowversion",
+            name="workflow",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="versions",
+                to="agentflow.workflow",
+            ),
+        ),
+        migrations.AddField(
+            model_name="workflow",
+            name="current",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="agentflow.workflowversion",
+            ),
+        ),
+        migrations.AddField(
+            model_name="task",
+            name="version",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="tasks",
+                to="agentflow.workflowversion",
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="span",
+            trigger=pgtrigger.compiler.Trigger(
+                name="append_only",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot update or delete rows from % table', TG_TABLE_NAME;",
+                    hash="d9c1dc23ea8ed0e77a83531ee9799d9e6722fc33",
+                    operation="UPDATE OR DELETE",
+                    pgid="pgtrigger_append_only_a9fa7",
+                    table="agentflow_span",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="span",
+            trigger=pgtrigger.compiler.Trigger(
+                name="no_truncate",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot truncate table %', TG_TABLE_NAME;",
+                    hash="c4734ae52359fb25e5d35516f55dd459869992b8",
+                    level="STATEMENT",
+                    operation="TRUNCATE",
+                    pgid="pgtrigger_no_truncate_4e1c6",
+                    table="agentflow_span",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="grant",
+            trigger=pgtrigger.compiler.Trigger(
+                name="append_only",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot update or delete rows from % table', TG_TABLE_NAME;",
+                    hash="9b0d8a6038d427f352f29fd9fb703272f9303c79",
+                    operation="UPDATE OR DELETE",
+                    pgid="pgtrigger_append_only_2c97a",
+                    table="agentflow_grant",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="grant",
+            trigger=pgtrigger.compiler.Trigger(
+                name="no_truncate",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot truncate table %', TG_TABLE_NAME;",
+                    hash="49034c88b4ff008b47ac7bcaf47b4319ad2ab712",
+                    level="STATEMENT",
+                    operation="TRUNCATE",
+                    pgid="pgtrigger_no_truncate_eb0ec",
+                    table="agentflow_grant",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="effect",
+            constraint=models.UniqueConstraint(
+                fields=("task", "action", "run", "generation"), name="agentflow_effect_identity"
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="effect",
+            trigger=pgtrigger.compiler.Trigger(
+                name="lifecycle",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    condition='WHEN (OLD."status" IS DISTINCT FROM (NEW."status"))',
+                    declare="DECLARE _is_valid_transition BOOLEAN;",
+                    func='SELECT CONCAT(OLD."status", \':\', NEW."status") = ANY(\'{not_performed:started,unknown:started,started:done,unknown:done,not_performed:done,started:not_performed,unknown:not_performed,started:unknown,done:undone,undo_failed:undone,done:undo_failed}\'::text[]) INTO _is_valid_transition; IF (_is_valid_transition IS FALSE AND OLD."status" IS DISTINCT FROM NEW."status") THEN RAISE EXCEPTION \'pgtrigger: Invalid transition of field "status" from "%" to "%" on table %\', OLD."status", NEW."status", TG_TABLE_NAME; ELSE RETURN NEW; END IF;',
+                    hash="597d50af8c2d6ed02ceaeb91e1667b9e5d4da638",
+                    operation="UPDATE",
+                    pgid="pgtrigger_lifecycle_2ede5",
+                    table="agentflow_effect",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="effect",
+            trigger=pgtrigger.compiler.Trigger(
+                name="keeps_intent",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    condition='WHEN (OLD."task_id" IS DISTINCT FROM (NEW."task_id") OR OLD."action" IS DISTINCT FROM (NEW."action") OR OLD."key" IS DISTINCT FROM (NEW."key") OR OLD."schema_hash" IS DISTINCT FROM (NEW."schema_hash") OR OLD."arguments" IS DISTINCT FROM (NEW."arguments"))',
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot update rows from % table', TG_TABLE_NAME;",
+                    hash="db6fbb4222657e9d4f35861ba4f573fa001bf917",
+                    operation="UPDATE",
+                    pgid="pgtrigger_keeps_intent_f9168",
+                    table="agentflow_effect",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="effect",
+            trigger=pgtrigger.compiler.Trigger(
+                name="no_delete",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot delete rows from % table', TG_TABLE_NAME;",
+                    hash="de5e5c9d69ee66fcea4920762c26328a5ac1c86c",
+                    operation="DELETE",
+                    pgid="pgtrigger_no_delete_db0fe",
+                    table="agentflow_effect",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="effect",
+            trigger=pgtrigger.compiler.Trigger(
+                name="no_truncate",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot truncate table %', TG_TABLE_NAME;",
+                    hash="fe64b2f541ec9548c1cd11afcf9965dc0cb3d564",
+                    level="STATEMENT",
+                    operation="TRUNCATE",
+                    pgid="pgtrigger_no_truncate_0370a",
+                    table="agentflow_effect",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="checkpoint",
+            constraint=models.UniqueConstraint(
+                fields=("task", "sequence"), name="agentflow_checkpoint_sequence"
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="checkpoint",
+            trigger=pgtrigger.compiler.Trigger(
+                name="append_only",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot update or delete rows from % table', TG_TABLE_NAME;",
+                    hash="21cd84ac5cc4520095b2c1b3a391513af13b76d9",
+                    operation="UPDATE OR DELETE",
+                    pgid="pgtrigger_append_only_28a76",
+                    table="agentflow_checkpoint",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="checkpoint",
+            trigger=pgtrigger.compiler.Trigger(
+                name="no_truncate",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot truncate table %', TG_TABLE_NAME;",
+                    hash="0bb62db0b90b62371e56725f554adf219f6a21c6",
+                    level="STATEMENT",
+                    operation="TRUNCATE",
+                    pgid="pgtrigger_no_truncate_16439",
+                    table="agentflow_checkpoint",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="auditentry",
+            constraint=models.UniqueConstraint(fields=("task", "sequence"), name="agentflow_audit_sequence"),
+        ),
+        migrations.AddConstraint(
+            model_name="auditentry",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("task", None)), fields=("sequence",), name="agentflow_audit_system"
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="auditentry",
+            trigger=pgtrigger.compiler.Trigger(
+                name="append_only",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot update or delete rows from % table', TG_TABLE_NAME;",
+                    hash="d8d86b7d0a4f0133e6bb4eee0b7644b6e7a96885",
+                    operation="UPDATE OR DELETE",
+                    pgid="pgtrigger_append_only_174e5",
+                    table="agentflow_auditentry",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="auditentry",
+            trigger=pgtrigger.compiler.Trigger(
+                name="no_truncate",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot truncate table %', TG_TABLE_NAME;",
+                    hash="93aa8035a6745837bff62c1da1e44a55785a982c",
+                    level="STATEMENT",
+                    operation="TRUNCATE",
+                    pgid="pgtrigger_no_truncate_6514c",
+                    table="agentflow_auditentry",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="workflowversion",
+            constraint=models.UniqueConstraint(
+                fields=("workflow", "number"), name="agentflow_version_number"
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="workflowversion",
+            trigger=pgtrigger.compiler.Trigger(
+                name="append_only",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot update or delete rows from % table', TG_TABLE_NAME;",
+                    hash="2a684563382af822111ac924eb1486dcb1d7afd6",
+                    operation="UPDATE OR DELETE",
+                    pgid="pgtrigger_append_only_1b95b",
+                    table="agentflow_workflowversion",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="workflowversion",
+            trigger=pgtrigger.compiler.Trigger(
+                name="no_truncate",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot truncate table %', TG_TABLE_NAME;",
+                    hash="fa7afdcd4a433a0ba4266e639b82a907b45fb2a2",
+                    level="STATEMENT",
+                    operation="TRUNCATE",
+                    pgid="pgtrigger_no_truncate_c2a4d",
+                    table="agentflow_workflowversion",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(fields=["created_at", "id"], name="agentflow_task_created"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="agentflow_task_due"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("deadline__isnull", False)),
+                fields=["deadline"],
+                name="agentflow_task_deadline",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("lease_until__isnull", False)),
+                fields=["lease_until"],
+                name="agentflow_task_lease",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="task",
+            constraint=models.UniqueConstraint(fields=("thread_id",), name="agentflow_task_thread"),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="task",
+            trigger=pgtrigger.compiler.Trigger(
+                name="lifecycle",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    condition='WHEN (OLD."status" IS DISTINCT FROM (NEW."status"))',
+                    declare="DECLARE _is_valid_transition BOOLEAN;",
+                    func='SELECT CONCAT(OLD."status", \':\', NEW."status") = ANY(\'{running:queued,waiting:queued,in_doubt:queued,failed:queued,queued:running,in_doubt:running,queued:waiting,running:waiting,in_doubt:waiting,failed:waiting,queued:in_doubt,running:in_doubt,waiting:in_doubt,failed:in_doubt,queued:failed,running:failed,waiting:failed,in_doubt:failed,queued:completed,running:completed,waiting:completed,in_doubt:completed,failed:completed,queued:cancelled,running:cancelled,waiting:cancelled,in_doubt:cancelled,failed:cancelled,queued:compensating,running:compensating,waiting:compensating,in_doubt:compensating,failed:compensating,completed:compensating,cancelled:compensating,compensation_failed:compensating,compensating:compensated,compensating:compensation_failed}\'::text[]) INTO _is_valid_transition; IF (_is_valid_transition IS FALSE AND OLD."status" IS DISTINCT FROM NEW."status") THEN RAISE EXCEPTION \'pgtrigger: Invalid transition of field "status" from "%" to "%" on table %\', OLD."status", NEW."status", TG_TABLE_NAME; ELSE RETURN NEW; END IF;',
+                    hash="440dd09833e12ce4fb4c996dbdf9d0b777692c96",
+                    operation="UPDATE",
+                    pgid="pgtrigger_lifecycle_39dac",
+                    table="agentflow_task",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="task",
+            trigger=pgtrigger.compiler.Trigger(
+                name="keeps_version",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    condition='WHEN (OLD."thread_id" IS DISTINCT FROM (NEW."thread_id") OR OLD."workflow_id" IS DISTINCT FROM (NEW."workflow_id") OR OLD."version_id" IS DISTINCT FROM (NEW."version_id") OR OLD."requester_id" IS DISTINCT FROM (NEW."requester_id"))',
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot update rows from % table', TG_TABLE_NAME;",
+                    hash="9e1dfcf37dfca365d6c2cfa7e5e9a6eea9197512",
+                    operation="UPDATE",
+                    pgid="pgtrigger_keeps_version_6f6c0",
+                    table="agentflow_task",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="task",
+            trigger=pgtrigger.compiler.Trigger(
+                name="stays_ended",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    condition="WHEN (OLD.ended_at IS NOT NULL AND (NEW.ended_at IS NULL OR NEW.recoverable OR NEW.state <> OLD.state OR (NEW.status <> OLD.status AND NEW.status NOT IN ('compensating', 'compensated', 'compensation_failed'))))",
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot update rows from % table', TG_TABLE_NAME;",
+                    hash="dbb5efd995a1ecff212ce2098e2085741419b797",
+                    operation="UPDATE",
+                    pgid="pgtrigger_stays_ended_0a3ff",
+                    table="agentflow_task",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+    ]

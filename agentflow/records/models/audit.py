@@ -1,0 +1,48 @@
+import json
+from datetime import UTC
+
+from django.db import models
+
+from agentflow.machine.values import Data, dumps, sha256
+from agentflow.records.models.task import Task
+from agentflow.records.protection import append_only
+
+
+class AuditEntry(models.Model):
+    """Who did what, with what result. Without a task it is on the system chain."""
+
+    task = models.ForeignKey(Task, models.PROTECT, null=True, related_name="audit", db_index=False)
+    sequence = models.IntegerField()
+    actor = models.TextField()
+    action = models.CharField(max_length=100)
+    result = models.CharField(max_length=100)
+    # Digests and reasons, never payloads, as the very text that is hashed.
+    detail = models.TextField()
+    trace_id = models.UUIDField(null=True)
+    at = models.DateTimeField()
+    prev_hash = models.CharField(max_length=64)
+    hash = models.CharField(max_length=64)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["task", "sequence"], name="agentflow_audit_sequence"),
+            models.UniqueConstraint(
+                fields=["sequence"], condition=models.Q(task=None), name="agentflow_audit_system"
+            ),
+        ]
+        triggers = append_only()
+
+    @property
+    def details(self) -> Data:
+        return dict(json.loads(self.detail))
+
+    def compute_hash(self) -> str:
+        place = [str(self.task_id), self.sequence, self.at.astimezone(UTC).isoformat(), str(self.trace_id)]
+        return sha256(dumps([*place, self.actor, self.action, self.result, self.prev_hash]) + self.detail)
+
+
+class SystemChain(models.Model):
+    """The one row that holds the head of the system chain."""
+
+    audit_sequence = models.IntegerField(default=-1)
+    audit_hash = models.CharField(max_length=64, default="")

@@ -1,0 +1,34 @@
+from datetime import UTC
+
+from django.db import models
+
+from agentflow.machine.values import dumps, sha256
+from agentflow.records.models.task import Task
+from agentflow.records.protection import append_only
+
+# Raised when the meaning of a stored snapshot or delta changes.
+FORMAT = 1
+
+
+class Checkpoint(models.Model):
+    task = models.ForeignKey(Task, models.PROTECT, related_name="checkpoints", db_index=False)
+    sequence = models.IntegerField()
+    state = models.CharField(max_length=100)
+    event = models.CharField(max_length=100)
+    next = models.CharField(max_length=20)
+    # From the previous checkpoint's snapshot to this one's, as the very text that is hashed.
+    delta = models.TextField()
+    at = models.DateTimeField()
+    format = models.SmallIntegerField(default=FORMAT)
+    prev_hash = models.CharField(max_length=64)
+    hash = models.CharField(max_length=64)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["task", "sequence"], name="agentflow_checkpoint_sequence")
+        ]
+        triggers = append_only()
+
+    def compute_hash(self) -> str:
+        place = [self.format, str(self.task_id), self.sequence, self.at.astimezone(UTC).isoformat()]
+        return sha256(dumps([*place, self.state, self.event, self.next, self.prev_hash]) + self.delta)

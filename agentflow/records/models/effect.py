@@ -1,0 +1,117 @@
+from decimal import Decimal
+from uuid import uuid4
+
+import pgtrigger
+from django.db import models
+from django_fsm import FSMField, transition
+
+from agentflow.records.fields import JSONText, money
+from agentflow.records.models.task import Task
+from agentflow.records.protection import HasLifecycle, Lifecycle, append_only, follows, no_truncate
+
+
+class Grant(models.Model):
+    """A gate approved this subject. Whether the grant still stands is in `Task.grants`."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    task = models.ForeignKey(Task, models.PROTECT, related_name="+")
+    gate = models.CharField(max_length=100)
+    subject = JSONText()
+    digest = models.CharField(max_length=64)
+    # None when the gate's policy granted it by itself.
+    approval_id = models.UUIDField(null=True)
+    by = JSONText()
+    at = models.DateTimeField()
+
+    class Meta:
+        triggers = append_only()
+
+
+class EffectStatus(models.TextChoices):
+    STARTED = "started"
+    DONE = "done"
+    NOT_PERFORMED = "not_performed", "Not performed"
+    UNKNOWN = "unknown"
+    UNDONE = "undone"
+    UNDO_FAILED = "undo_failed", "Undo failed"
+
+
+LIFECYCLE: Lifecycle = {
+    EffectStatus.STARTED: (EffectStatus.NOT_PERFORMED, EffectStatus.UNKNOWN),
+    # From not performed: a late success that contradicts how the effect was settled.
+    EffectStatus.DONE: (EffectStatus.STARTED, EffectStatus.UNKNOWN, EffectStatus.NOT_PERFORMED),
+    EffectStatus.NOT_PERFORMED: (EffectStatus.STARTED, EffectStatus.UNKNOWN),
+    EffectStatus.UNKNOWN: (EffectStatus.STARTED,),
+    EffectStatus.UNDONE: (EffectStatus.DONE, EffectStatus.UNDO_FAILED),
+    EffectStatus.UNDO_FAILED: (EffectStatus.DONE, EffectStatus.UNDO_FAILED),
+}
+
+
+class Effect(HasLifecycle):
+    """One outside change: the `run`-th of its action in its task."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    task = models.ForeignKey(Task, models.PROTECT, related_name="effects", db_index=False)
+    action = models.CharField(max_length=100)
+    run = models.IntegerField()
+    # Raised when the same run needs a new key.
+    generation = models.IntegerField(default=0)
+    key = models.CharField(max_length=64)
+    kind = models.CharField(max_length=20)
+    schema_hash = models.CharField(max_length=64)
+    arguments = JSONText()
+    grant = models.ForeignKey(Grant, models.PROTECT, null=True, related_name="effects", db_index=False)
+    cost = money(default=Decimal(0))
+
+    status = FSMField(
+        choices=EffectStatus.choices, default=EffectStatus.STARTED.value, protected=True, max_length=20
+    )
+    # The audit entry of its latest start, which orders a task's effects without trusting a clock.
+    position = models.IntegerField(default=0)
+    attempts = models.IntegerField(default=0)
+    # Each attempt that may have happened: {"worker": id} until it returns, then {"returned": time}.
+    doubts = JSONText(default=dict)
+    checks = models.IntegerField(default=0)
+    # The event that the table is still to see if this turns out not to have happened.
+    failure = JSONText(null=True)
+    # The event that it emitted. With no result, what it returned could not be stored.
+    event = models.CharField(max_length=100, default="")
+    result = JSONText(null=True)
+    # Something that an operator should look at.
+    flag = models.TextField(default="")
+    # When the provider first saw the key, as far as it matters for `key_ttl`.
+    started_at = models.DateTimeField()
+    settled_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["task", "action", "run", "generation"], name="agentflow_effect_identity"
+            )
+        ]
+        triggers = [
+            follows(LIFECYCLE),
+            pgtrigger.ReadOnly(
+                name="keeps_intent", fields=["task", "action", "key", "schema_hash", "arguments"]
+            ),
+            pgtrigger.Protect(name="no_delete", operation=pgtrigger.Delete),
+            no_truncate(),
+        ]
+
+    @transition(status, source=LIFECYCLE[EffectStatus.STARTED], target=EffectStatus.STARTED)
+    def restart(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[EffectStatus.DONE], target=EffectStatus.DONE)
+    def succeed(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[EffectStatus.NOT_PERFORMED], target=EffectStatus.NOT_PERFORMED)
+    def rule_out(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[EffectStatus.UNKNOWN], target=EffectStatus.UNKNOWN)
+    def doubt(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[EffectStatus.UNDONE], target=EffectStatus.UNDONE)
+    def finish_undo(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[EffectStatus.UNDO_FAILED], target=EffectStatus.UNDO_FAILED)
+    def fail_undo(self) -> None: ...

@@ -1,0 +1,13 @@
+from django.db import models
+from django.db.models.functions import Now
+
+from agentflow.records.protection import append_only
+
+
+class StoredFile(models.Model):
+    sha256 = models.CharField(max_length=64, primary_key=True)
+    content = models.BinaryField()
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        triggers = append_only()

@@ -1,0 +1,164 @@
+from decimal import Decimal
+from uuid import uuid4
+
+import pgtrigger
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django_fsm import FSMField, transition
+
+from agentflow.machine.program import Program
+from agentflow.records.fields import JSONText, money
+from agentflow.records.models.workflow import Workflow, WorkflowVersion, program_of
+from agentflow.records.protection import HasLifecycle, Lifecycle, follows
+
+
+class Status(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    IN_DOUBT = "in_doubt", "In doubt"
+    FAILED = "failed"
+    COMPLETED = "completed"
+    CANCELLED = "cancelled"
+    COMPENSATING = "compensating"
+    COMPENSATED = "compensated"
+    COMPENSATION_FAILED = "compensation_failed", "Compensation failed"
+
+
+ACTIVE = (Status.QUEUED, Status.RUNNING, Status.WAITING, Status.IN_DOUBT)
+# A failed task is among these only while it is recoverable; the `stays_ended` trigger sees to that.
+_LIVE = (*ACTIVE, Status.FAILED)
+_ENDED = (Status.COMPLETED, Status.CANCELLED, Status.COMPENSATION_FAILED)
+LIFECYCLE: Lifecycle = {
+    Status.QUEUED: _LIVE,
+    Status.RUNNING: (Status.QUEUED, Status.RUNNING, Status.IN_DOUBT),
+    Status.WAITING: _LIVE,
+    Status.IN_DOUBT: _LIVE,
+    Status.FAILED: _LIVE,
+    Status.COMPLETED: _LIVE,
+    Status.CANCELLED: _LIVE,
+    Status.COMPENSATING: (*_LIVE, *_ENDED, Status.COMPENSATING),
+    Status.COMPENSATED: (Status.COMPENSATING,),
+    Status.COMPENSATION_FAILED: (Status.COMPENSATING,),
+}
+
+
+class Task(HasLifecycle):
+    """One run of a workflow. Only the engine writes it."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    thread_id = models.CharField(max_length=200)
+    workflow = models.ForeignKey(Workflow, models.PROTECT, related_name="tasks", db_index=False)
+    version = models.ForeignKey(WorkflowVersion, models.PROTECT, related_name="tasks", db_index=False)
+    requester = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.PROTECT,
+        null=True,
+        related_name="agentflow_tasks",
+    )
+    # Tells a repeated start from a different one with the same thread id.
+    request_digest = models.CharField(max_length=64)
+    created_at = models.DateTimeField()
+    updated_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+
+    status = FSMField(choices=Status.choices, default=Status.QUEUED.value, protected=True, max_length=20)
+    state = models.CharField(max_length=100)
+    recoverable = models.BooleanField(default=False)
+    cause = models.CharField(max_length=100, default="")
+    reason = models.TextField(default="")
+
+    # The snapshot as of `base_sequence`, and the bytes of delta written since. See records.checkpoints.
+    base = models.TextField()
+    base_sequence = models.IntegerField(default=-1)
+    behind = models.IntegerField(default=0)
+    # The heads of both chains are kept here, so that a cut-off tail shows.
+    sequence = models.IntegerField(default=-1)
+    checkpoint_hash = models.CharField(max_length=64, default="")
+    audit_sequence = models.IntegerField(default=-1)
+    audit_hash = models.CharField(max_length=64, default="")
+
+    # No rewind restores these four.
+    budget = money(null=True)
+    spent = money(default=Decimal(0))
+    # For each gate whose grant stands: the grant's id, and the one key that each action has used it for.
+    grants = JSONText(default=dict)
+    # For each action, the highest run with a row in the ledger. Past it, there is nothing to look up.
+    reached = JSONText(default=dict)
+
+    # What a worker is to do next, and from when.
+    action = models.CharField(max_length=100, default="")
+    attempt = models.IntegerField(default=0)
+    effect = models.ForeignKey("Effect", models.PROTECT, null=True, related_name="+", db_index=False)
+    due_at = models.DateTimeField(null=True)
+    deadline = models.DateTimeField(null=True)
+    # Set exactly while an attempt is in flight, and new for each.
+    lease_token = models.UUIDField(null=True)
+    lease_until = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["thread_id"], name="agentflow_task_thread")]
+        indexes = [
+            models.Index(fields=["created_at", "id"], name="agentflow_task_created"),
+            models.Index(fields=["due_at"], name="agentflow_task_due", condition=Q(due_at__isnull=False)),
+            models.Index(
+                fields=["deadline"], name="agentflow_task_deadline", condition=Q(deadline__isnull=False)
+            ),
+            models.Index(
+                fields=["lease_until"], name="agentflow_task_lease", condition=Q(lease_until__isnull=False)
+            ),
+        ]
+        triggers = [
+            follows(LIFECYCLE),
+            pgtrigger.ReadOnly(
+                name="keeps_version", fields=["thread_id", "workflow", "version", "requester"]
+            ),
+            pgtrigger.Protect(
+                name="stays_ended",
+                operation=pgtrigger.Update,
+                condition=pgtrigger.Condition(
+                    "OLD.ended_at IS NOT NULL AND (NEW.ended_at IS NULL OR NEW.recoverable "
+                    "OR NEW.state <> OLD.state OR (NEW.status <> OLD.status AND NEW.status NOT IN "
+                    "('compensating', 'compensated', 'compensation_failed')))"
+                ),
+            ),
+        ]
+
+    @property
+    def program(self) -> Program:
+        return program_of(self.version_id)
+
+    @property
+    def remaining(self) -> Decimal | None:
+        return None if self.budget is None else Decimal(self.budget - self.spent)
+
+    @transition(status, source=LIFECYCLE[Status.QUEUED], target=Status.QUEUED)
+    def queue(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[Status.RUNNING], target=Status.RUNNING)
+    def run(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[Status.WAITING], target=Status.WAITING)
+    def wait(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[Status.IN_DOUBT], target=Status.IN_DOUBT)
+    def doubt(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[Status.FAILED], target=Status.FAILED)
+    def fail(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[Status.COMPLETED], target=Status.COMPLETED)
+    def complete(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[Status.CANCELLED], target=Status.CANCELLED)
+    def cancel(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[Status.COMPENSATING], target=Status.COMPENSATING)
+    def compensate(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[Status.COMPENSATED], target=Status.COMPENSATED)
+    def finish_compensation(self) -> None: ...
+
+    @transition(status, source=LIFECYCLE[Status.COMPENSATION_FAILED], target=Status.COMPENSATION_FAILED)
+    def fail_compensation(self) -> None: ...

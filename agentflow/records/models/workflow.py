@@ -1,0 +1,35 @@
+from functools import lru_cache
+from uuid import UUID, uuid4
+
+from django.db import models
+from django.db.models.functions import Now
+
+from agentflow.machine.program import Program
+from agentflow.records.fields import JSONText
+from agentflow.records.protection import append_only
+
+
+class Workflow(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+    # The version that new tasks start on.
+    current = models.ForeignKey("WorkflowVersion", models.PROTECT, null=True, related_name="+")
+
+
+class WorkflowVersion(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    workflow = models.ForeignKey(Workflow, models.PROTECT, related_name="versions", db_index=False)
+    number = models.PositiveIntegerField()
+    definition = JSONText()
+    published_by = models.TextField()
+    published_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["workflow", "number"], name="agentflow_version_number")
+        ]
+        triggers = append_only()
+
+
+@lru_cache(maxsize=256)
+def program_of(version_id: UUID) -> Program:
+    return Program.from_json(WorkflowVersion.objects.get(pk=version_id).definition)

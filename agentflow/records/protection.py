@@ -1,0 +1,51 @@
+"""Triggers, and the base of every model whose status is a fixed lifecycle."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pgtrigger
+from django.db import models
+
+# For each status, those from which it can be reached.
+Lifecycle = Mapping[str, Sequence[str]]
+
+
+def append_only() -> list[pgtrigger.Trigger]:
+    return [
+        pgtrigger.Protect(name="append_only", operation=pgtrigger.Update | pgtrigger.Delete),
+        no_truncate(),
+    ]
+
+
+def no_truncate() -> pgtrigger.Trigger:
+    return pgtrigger.Trigger(
+        name="no_truncate",
+        when=pgtrigger.Before,
+        operation=pgtrigger.Truncate,
+        level=pgtrigger.Statement,
+        func="RAISE EXCEPTION 'pgtrigger: Cannot truncate table %', TG_TABLE_NAME;",
+    )
+
+
+def follows(lifecycle: Lifecycle) -> pgtrigger.Trigger:
+    """Backs django-fsm, which `update()` and SQL go around."""
+    moves = [(str(old), str(new)) for new, sources in lifecycle.items() for old in sources if old != new]
+    changed = pgtrigger.Q(old__status__df=pgtrigger.F("new__status"))
+    return pgtrigger.FSM(name="lifecycle", field="status", transitions=moves, condition=changed)
+
+
+class HasLifecycle(models.Model):
+    class Meta:
+        abstract = True
+
+    def refresh_from_db(
+        self, using: str | None = None, fields: Any = None, from_queryset: Any = None
+    ) -> None:
+        # django-fsm's own way switches protection off for every instance, in every thread.
+        names = [field.attname for field in self._meta.concrete_fields] if fields is None else list(fields)
+        if "status" in names:
+            self.__dict__.pop("status", None)
+        super().refresh_from_db(using, names, from_queryset)
+
+    def clean_fields(self, exclude: Any = None) -> None:
+        super().clean_fields({*(exclude or ()), "status"})

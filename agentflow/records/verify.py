@@ -1,0 +1,107 @@
+"""Checking that what is stored is what was written."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from django.db.models import Max
+
+from agentflow.machine.delta import patch
+from agentflow.machine.values import dumps
+from agentflow.records.models import AuditEntry, Checkpoint, StoredFile, SystemChain, Task
+
+BATCH = 200
+
+
+@dataclass
+class Report:
+    tasks: int = 0
+    checkpoints: int = 0
+    audit_entries: int = 0
+    files: int = 0
+    # One sentence for each broken chain, naming its first bad row.
+    problems: list[str] = field(default_factory=list)
+
+
+def verify() -> Report:
+    """Safe while workers run: rows past the head that was read are left for next time."""
+    report = Report()
+    for thread_ids in _batches():
+        # Read before the heads: a row that was there by then and lies past its head is a forgery.
+        ends = _ends(thread_ids)
+        for task in Task.objects.filter(thread_id__in=thread_ids).order_by("thread_id"):
+            report.tasks += 1
+            report.checkpoints += task.sequence + 1
+            report.audit_entries += task.audit_sequence + 1
+            report.problems += (f"{task.thread_id}: {problem}" for problem in _check_task(task, ends))
+    _check_system_chain(report)
+    for file in StoredFile.objects.iterator(chunk_size=1):
+        report.files += 1
+        if hashlib.sha256(file.content).hexdigest() != file.sha256:
+            report.problems.append(f"file {file.sha256} has been altered.")
+    return report
+
+
+def _batches() -> Iterator[list[str]]:
+    ordered, last = Task.objects.order_by("thread_id").values_list("thread_id", flat=True), ""
+    while batch := list(ordered.filter(thread_id__gt=last)[:BATCH]):
+        yield batch
+        last = batch[-1]
+
+
+def _ends(thread_ids: list[str]) -> dict[tuple[type, object], int]:
+    return {
+        (model, task_id): last
+        for model in (Checkpoint, AuditEntry)
+        for task_id, last in model.objects.filter(task__thread_id__in=thread_ids)
+        .values_list("task")
+        .annotate(last=Max("sequence"))
+    }
+
+
+def _check_task(task: Task, ends: dict[tuple[type, object], int]) -> Iterator[str]:
+    last = max(task.sequence, ends.get((Checkpoint, task.pk), -1))
+    checkpoints = list(task.checkpoints.filter(sequence__lte=last).order_by("sequence"))
+    if problem := _first_bad("checkpoint", checkpoints, task.sequence, task.checkpoint_hash):
+        yield problem
+    elif not _matches_checkpoints(task, checkpoints):
+        yield f"the task's state or context differs from checkpoint {task.sequence}."
+    last = max(task.audit_sequence, ends.get((AuditEntry, task.pk), -1))
+    entries = task.audit.filter(sequence__lte=last).order_by("sequence")
+    if problem := _first_bad("audit entry", entries, task.audit_sequence, task.audit_hash):
+        yield problem
+
+
+def _check_system_chain(report: Report) -> None:
+    entries = AuditEntry.objects.filter(task=None).order_by("sequence")
+    end = entries.aggregate(last=Max("sequence", default=-1))["last"]
+    head = SystemChain.objects.first() or SystemChain()
+    report.audit_entries += head.audit_sequence + 1
+    entries = entries.filter(sequence__lte=max(end, head.audit_sequence))
+    if problem := _first_bad("audit entry", entries.iterator(), head.audit_sequence, head.audit_hash):
+        report.problems.append(f"system chain: {problem}")
+
+
+def _first_bad(noun: str, rows: Iterable[Checkpoint | AuditEntry], head: int, head_hash: str) -> str:
+    previous, expected = "", 0
+    for row in rows:
+        if row.sequence != expected:
+            break
+        if row.sequence > head:
+            return f"{noun} {row.sequence} lies past the end of the chain."
+        if row.hash != row.compute_hash():
+            return f"{noun} {row.sequence} has been altered."
+        if row.prev_hash != previous:
+            return f"{noun} {row.sequence} does not follow from the one before it."
+        previous, expected = row.hash, expected + 1
+    if expected <= head:
+        return f"{noun} {expected} is missing."
+    return "" if previous == head_hash else f"{noun} {head} is not the one that the chain ended with."
+
+
+def _matches_checkpoints(task: Task, checkpoints: list[Checkpoint]) -> bool:
+    stored = None
+    for checkpoint in checkpoints[: task.base_sequence + 1]:
+        stored = patch(stored, json.loads(checkpoint.delta))
+    return dumps(stored) == task.base and task.state == checkpoints[-1].state
