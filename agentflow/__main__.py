@@ -1,0 +1,3 @@
+from agentflow.ops.cli import main
+
+main()

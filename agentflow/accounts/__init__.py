@@ -1,0 +1,1 @@
+"""People and programs: their roles, their tokens, and what they may do."""

@@ -1,0 +1,57 @@
+"""Sending mail so that the engine can tell "certainly not sent" from "perhaps sent"."""
+
+import smtplib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from email.utils import parseaddr
+
+from django.core.mail import EmailMessage
+from django.core.mail.backends.smtp import EmailBackend
+
+from agentflow import NotPerformed
+
+
+def send(message: EmailMessage, key: str) -> str:
+    """Send to every recipient or to none, and return the Message-ID, which is made from `key`.
+
+    Until DATA, a server has nothing to deliver, so any failure is `NotPerformed`. So is its outright
+    refusal of the message. Silence after DATA is neither, and is raised as it came.
+    """
+    sender = parseaddr(message.from_email)[1]
+    message_id = message.extra_headers["Message-ID"] = f"<{key}@{sender.rpartition('@')[2]}>"
+    backend = EmailBackend()
+    where = f"The mail server at {backend.host}:{backend.port}"
+    try:
+        with _nothing_sent(where):
+            content = message.message().as_bytes(linesep="\r\n")
+            backend.open()
+            server = backend.connection
+            assert server is not None
+            server.ehlo_or_helo_if_needed()
+            _expect_acceptance(sender, *server.mail(sender))
+            for recipient in message.recipients():
+                _expect_acceptance(recipient, *server.rcpt(recipient))
+        try:
+            _expect_acceptance("the message", *server.data(content))
+        except smtplib.SMTPResponseException as reply:
+            # Anything but a well-formed refusal may be an acceptance that arrived garbled.
+            if 400 <= reply.smtp_code < 600:
+                raise NotPerformed(f"{where} refused the message: {reply}") from reply
+            raise
+    finally:
+        with suppress(OSError):
+            backend.close()
+    return message_id
+
+
+@contextmanager
+def _nothing_sent(where: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise NotPerformed(f"{where} took no message. {error}") from error
+
+
+def _expect_acceptance(what: str, code: int, text: bytes) -> None:
+    if not 200 <= code < 300:
+        raise smtplib.SMTPResponseException(code, f"{what}: {text.decode(errors='replace')}")

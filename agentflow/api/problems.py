@@ -1,0 +1,53 @@
+"""Every error as problem+json (RFC 9457)."""
+
+import logging
+from http import HTTPStatus
+from typing import Any
+
+from django.core.exceptions import RequestDataTooBig
+from django.db import OperationalError
+from django.http import HttpRequest, JsonResponse
+from ninja import NinjaAPI
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+
+from agentflow.machine.errors import Refused
+from agentflow.pages.views import status_of
+
+logger = logging.getLogger(__name__)
+
+
+def install(api: NinjaAPI) -> None:
+    for kind in (Exception, AuthenticationError, HttpError, ValidationError):
+        api.add_exception_handler(kind, _handle)
+
+
+def _handle(request: HttpRequest, error: Any) -> JsonResponse:
+    status, detail = _describe(error)
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return JsonResponse(body, status=status, content_type="application/problem+json", headers=headers)
+
+
+def _describe(error: Exception) -> tuple[int, str]:
+    if isinstance(error, RequestDataTooBig) or isinstance(error.__cause__, RequestDataTooBig):
+        return 413, "The request is larger than the limit of 10 MB."
+    match error:
+        case Refused():
+            return status_of(error), str(error)
+        case AuthenticationError():
+            return 401, "Send a valid token as `Authorization: Bearer TOKEN`."
+        case ValidationError():
+            return 422, " ".join(
+                f"{_place(problem['loc'])}: {problem['msg']}." for problem in error.errors[:5]
+            )
+        case HttpError():
+            return 422, f"The body is not JSON that can be read: {error.__cause__}."
+        case OperationalError():
+            return 503, "The database is not answering."
+    logger.error("An API request failed.", exc_info=error)
+    return 500, "The server failed. Its log says why."
+
+
+def _place(path: tuple[Any, ...]) -> str:
+    # Ninja puts the source and the view's parameter in front of the field.
+    return ".".join(map(str, path[2:] if path[0] == "body" else path[1:])) or "body"

@@ -1,0 +1,64 @@
+"""Records as the API shows them."""
+
+import json
+from decimal import Decimal
+
+from agentflow.machine.values import Data
+from agentflow.records import checkpoints
+from agentflow.records.models import AuditEntry, Checkpoint, Effect, Span, Task
+from approvals.models import ApprovalRequest
+from approvals.requests import open_request
+
+
+def task_summary(task: Task) -> Data:
+    return _pick(task, "thread_id status state sequence recoverable created_at updated_at") | {
+        "workflow": task.workflow.name,
+        "version": task.version.number,
+        "cause": task.cause or None,
+        "reason": f"{task.cause}: {task.reason}" if task.cause else None,
+        "budget": _number(task.budget),
+        "spent": _number(task.spent),
+    }
+
+
+def task(task: Task) -> Data:
+    request = open_request(task)
+    return task_summary(task) | {
+        "context": checkpoints.current(task).context,
+        "approval": request and _pick(request, "id digest subject"),
+    }
+
+
+def checkpoint(row: Checkpoint) -> Data:
+    return _pick(row, "sequence state event next at format prev_hash hash") | {"delta": json.loads(row.delta)}
+
+
+def effect(row: Effect) -> Data:
+    names = "id action key status kind run attempts arguments result schema_hash started_at settled_at"
+    return _pick(row, names) | {"cost": _number(row.cost), "grant": row.grant_id, "flag": row.flag or None}
+
+
+def audit_entry(row: AuditEntry) -> Data:
+    return _pick(row, "sequence actor action result trace_id at prev_hash hash") | {"detail": row.details}
+
+
+def span(row: Span) -> Data:
+    return _pick(row, "id trace_id parent_id name started_at ended_at failed attributes")
+
+
+def approval(row: ApprovalRequest) -> Data:
+    return _pick(row, "id status title gate digest subject created_at deadline") | {
+        "thread_id": row.task.thread_id,
+        "decisions": [
+            {"by": vote.by.get_username()} | _pick(vote, "decision comment edits digest at")
+            for vote in row.decisions.all()
+        ],
+    }
+
+
+def _pick(row: object, names: str) -> Data:
+    return {name: getattr(row, name) for name in names.split()}
+
+
+def _number(amount: Decimal | None) -> float | None:
+    return None if amount is None else float(amount)

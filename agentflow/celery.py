@@ -1,0 +1,51 @@
+"""The Celery app. Its one job is a wake-up; the work itself is in PostgreSQL."""
+
+import os
+from typing import Any
+
+from celery import Celery
+from django.conf import settings
+from psycopg.conninfo import make_conninfo
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "agentflow.settings")
+
+
+def _broker() -> dict[str, Any]:
+    if settings.AGENTFLOW_BROKER_URL:
+        # Without timeouts, publishing to a dead broker blocks for up to 45 s.
+        options: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 5}
+        return {"broker_url": settings.AGENTFLOW_BROKER_URL, "broker_transport_options": options}
+    database: dict[str, Any] = settings.DATABASES["default"]
+    names = {"host": "HOST", "port": "PORT", "dbname": "NAME", "user": "USER", "password": "PASSWORD"}
+    options = {
+        # As key=value pairs: the transport misreads a URI that names a socket.
+        "conn_string": make_conninfo(
+            **{key: database[name] for key, name in names.items() if database.get(name)}
+        ),
+        "init_extension": False,
+        "pool_size": 2,
+        "pool_timeout": 2,
+        "visibility_timeout": 30,
+        # Be woken by NOTIFY instead of long polling, which is ten times slower in a burst.
+        "use_notify": True,
+        "notify_throttle_interval_ms": 0,
+        "wait_time_seconds": 0,
+        "polling_interval": 0.1,
+    }
+    # The transport ignores the URL's host, and warns if there is none.
+    return {"broker_url": "pgmq://database", "broker_transport_options": options}
+
+
+app = Celery("agentflow")
+app.conf.update(
+    task_default_queue="agentflow",
+    task_ignore_result=True,
+    task_publish_retry=False,
+    broker_connection_timeout=2,
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_prefetch_multiplier=1,
+    **_broker(),
+)

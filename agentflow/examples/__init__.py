@@ -1,0 +1,1 @@
+"""Workflows that really run, to try and to copy."""

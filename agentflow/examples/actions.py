@@ -1,0 +1,3 @@
+"""Importing this registers every example's actions."""
+
+import agentflow.examples.report.actions  # noqa: F401

@@ -1,0 +1,1 @@
+"""Query the data, write a report, have it approved, email it."""

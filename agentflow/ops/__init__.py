@@ -1,0 +1,1 @@
+"""Commands, and the services that `agentflow up` runs."""

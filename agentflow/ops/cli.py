@@ -1,0 +1,45 @@
+"""`agentflow X` and `python manage.py X`."""
+
+import os
+import sys
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+
+from agentflow.machine.errors import Refused
+
+USAGE = """\
+usage: agentflow COMMAND
+
+  demo      try it: everything that `up` runs, with samples and a mailbox
+  up        run the database, a worker and the web server
+  web       run only the web server
+  worker    run only a worker
+  adduser   add a person or a program
+  token     print a new API token
+  tables    check or publish a state table
+  start     start a task
+  verify    check every hash chain
+
+`agentflow COMMAND --help` says more, and `agentflow help` adds Django's own commands.\
+"""
+
+
+def main() -> None:
+    if sys.argv[1:] in ([], ["-h"], ["--help"]):
+        print(USAGE)
+        return
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "agentflow.settings")
+    # As for manage.py, so that AGENTFLOW_ACTIONS can name a module in the current folder.
+    sys.path.append(os.curdir)
+    try:
+        django.setup()
+        execute_from_command_line(["agentflow", *sys.argv[1:]])
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        if "--traceback" in sys.argv:
+            raise
+        expected = isinstance(error, Refused | ImproperlyConfigured | OSError)
+        sys.exit(str(error) if expected else f"{type(error).__name__}: {error} (--traceback shows where)")

@@ -1,0 +1,54 @@
+"""What agentflow's commands share."""
+
+from argparse import ArgumentTypeError
+from typing import Any
+
+import psycopg
+from django.conf import settings
+from django.core.management.base import BaseCommand
+from django.db import connection
+
+from agentflow.machine.errors import Refused
+
+
+class CannotRun(Refused):
+    """Something that a command needs is missing or taken. The message is one sentence."""
+
+
+class Command(BaseCommand):
+    requires_system_checks = []
+    suppressed_base_arguments = {
+        "--version",
+        "--verbosity",
+        "--settings",
+        "--pythonpath",
+        "--no-color",
+        "--force-color",
+    }
+    needs_database = True
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        if self.needs_database:
+            require_database()
+        return super().execute(*args, **options)
+
+
+def require_database() -> None:
+    """Asked directly, since the connection pool would spend its whole timeout on a server that is down."""
+    try:
+        with psycopg.connect(**connection.get_connection_params()) as direct:
+            migrated = direct.execute("SELECT to_regclass('agentflow_task')").fetchone() != (None,)
+    except psycopg.OperationalError as error:
+        home = getattr(settings, "AGENTFLOW_HOME", None)
+        if home is None or settings.AGENTFLOW_DATABASE_URL:
+            raise CannotRun(f"The database is not answering: {str(error).splitlines()[0]}") from None
+        remedy = "agentflow demo" if home.is_demo else "agentflow up"
+        raise CannotRun(f"The database in {home.path} is not running, so start `{remedy}` first.") from None
+    if not migrated:
+        raise CannotRun("The database has no tables yet, so run `agentflow migrate` first.")
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    return int(text)

@@ -1,0 +1,1 @@
+"""`agentflow demo`: samples, and a mail server to break and mend."""

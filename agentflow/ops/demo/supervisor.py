@@ -1,0 +1,40 @@
+from agentflow.home import Home
+from agentflow.ops.demo.mailbox import Mailbox, serving
+from agentflow.ops.demo.samples import PEOPLE, passwords
+from agentflow.ops.supervisor import Supervisor
+
+# Short, so that the incident takes seconds to cause.
+MAIL_TIMEOUT = 2
+
+
+class DemoSupervisor(Supervisor):
+    def __init__(self, home: Home, port: int) -> None:
+        super().__init__(home, port)
+        # Samples must never reach a real database, broker or mail server.
+        for name in ("DATABASE", "BROKER", "EMAIL", "PUBLIC"):
+            self.environment.pop(f"AGENTFLOW_{name}_URL", None)
+
+    def prepare(self) -> None:
+        port = self.cleanup.enter_context(serving(Mailbox(self.home.mailbox)))
+        self.home.remember("email_url", f"smtp://127.0.0.1:{port}?timeout={MAIL_TIMEOUT}")
+        # Before the mail server, so that a send in flight can finish.
+        self.cleanup.callback(self.children.stop)
+        self.run_to_end("demo", "--samples")
+
+    def welcome(self) -> str:
+        lines = [
+            f"  {name:<10}{password}   {', '.join(PEOPLE[name])}"
+            for name, password in passwords(self.home).items()
+        ]
+        return "\n".join(
+            [
+                f"The agentflow demo is ready at {self.url}",
+                "",
+                "Sign in as one of these:",
+                f"  {'user':<10}{'password':<19}roles",
+                *lines,
+                "",
+                f"Mail arrives at {self.url}/mailbox/, where you can also make the mail server stall.",
+                f"Its data is in {self.home.path}",
+            ]
+        )

@@ -1,0 +1,69 @@
+"""The demo's mailbox page. Outside the demo it does not exist."""
+
+import hashlib
+from email.message import EmailMessage
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_http_methods, require_safe
+
+from agentflow.machine.errors import NotFound
+from agentflow.ops.demo.mailbox import Mailbox
+from agentflow.pages.views import page
+
+SHOWN = 50
+
+
+@page
+@require_http_methods(["GET", "HEAD", "POST"])
+def mailbox(request: HttpRequest) -> HttpResponse:
+    box = _mailbox()
+    if request.method == "POST":
+        box.stalling = request.POST.get("stall") == "on"
+        return redirect("agentflow:mailbox")
+    mails = [_describe(key, message) for key, message in list(box.messages().items())[:SHOWN]]
+    template = "agentflow/mailbox.html" + ("#mails" if request.headers.get("HX-Request") else "")
+    return render(request, template, {"stalling": box.stalling, "mails": mails})
+
+
+@page
+@require_safe
+def mailbox_attachment(request: HttpRequest, key: str, number: int) -> HttpResponse:
+    attachments = _attachments(_mailbox().messages().get(key, EmailMessage()))
+    if number >= len(attachments):
+        raise NotFound("There is no such attachment.")
+    name, content = attachments[number]
+    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    return HttpResponse(content, content_type="application/octet-stream", headers=headers)
+
+
+def _mailbox() -> Mailbox:
+    home = getattr(settings, "AGENTFLOW_HOME", None)
+    if not (home and home.is_demo):
+        raise NotFound("Only `agentflow demo` has a mailbox.")
+    return Mailbox(home.mailbox)
+
+
+def _describe(key: str, message: EmailMessage) -> dict[str, Any]:
+    body = message.get_body(("plain",))
+    return {
+        "key": key,
+        "subject": message["Subject"],
+        "to": message["To"],
+        "at": message["Date"] and message["Date"].datetime.astimezone(),
+        "text": body.get_content() if body else "",
+        "attachments": [
+            (name, hashlib.sha256(content).hexdigest()) for name, content in _attachments(message)
+        ],
+    }
+
+
+def _attachments(message: EmailMessage) -> list[tuple[str, bytes]]:
+    parts = (
+        (part.get_filename("attachment"), part.get_payload(decode=True))
+        for part in message.iter_attachments()
+    )
+    return [(name, content) for name, content in parts if isinstance(content, bytes)]

@@ -1,0 +1,15 @@
+from django.db import DatabaseError
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.cache import never_cache
+
+from agentflow.records.models import Worker
+
+
+@never_cache
+def healthz(request: HttpRequest) -> JsonResponse:
+    """200 when the database answers and a worker is alive."""
+    try:
+        parts = {"database": True, "worker": Worker.objects.alive().exists()}
+    except DatabaseError:
+        parts = {"database": False, "worker": False}
+    return JsonResponse(parts, status=200 if all(parts.values()) else 503)

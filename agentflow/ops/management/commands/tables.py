@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from agentflow import engine
+from agentflow.machine import formats
+from agentflow.machine.actions import registry
+from agentflow.machine.checks import check
+from agentflow.machine.errors import Invalid
+from agentflow.machine.findings import BadTable, Finding, locate
+from agentflow.ops import command
+
+
+class Command(command.Command):
+    help = "Check or publish a state table, from a YAML or CSV file."
+    needs_database = False
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        verbs = parser.add_subparsers(dest="verb", required=True)
+        verbs.add_parser("check", help="report errors and warnings").add_argument("file", type=Path)
+        publish = verbs.add_parser("publish", help="make it the version that new tasks start on")
+        publish.add_argument("file", type=Path)
+        publish.add_argument("--name", default="", help="instead of the name in the file, or of the file")
+
+    def handle(self, *args: Any, **options: Any) -> str:
+        file: Path = options["file"]
+        try:
+            if options["verb"] == "check":
+                # The file's name matters only when publishing.
+                return self._check(file, formats.load(_read(file), file.name, "table"))
+            return self._publish(file, formats.load(_read(file), file.name, options["name"]))
+        except BadTable as bad:
+            raise Invalid("\n".join(f"{file}: {finding}" for finding in bad.findings)) from None
+
+    def _check(self, file: Path, source: formats.Source) -> str:
+        findings = locate(check(source.table, registry), source.lines)
+        if any(finding.is_error for finding in findings):
+            raise BadTable(*findings)
+        self._warn(file, findings)
+        return f"No errors in {len(source.table.rows)} rows."
+
+    def _publish(self, file: Path, source: formats.Source) -> str:
+        command.require_database()
+        published = engine.publish(source)
+        self._warn(file, published.warnings)
+        version = f"{source.table.name} version {published.version.number}"
+        return f"Published {version}." if published.is_new else f"Nothing has changed since {version}."
+
+    def _warn(self, file: Path, warnings: list[Finding]) -> None:
+        for warning in warnings:
+            self.stderr.write(f"{file}: {warning}", style_func=self.style.WARNING)
+
+
+def _read(file: Path) -> bytes:
+    try:
+        with file.open("rb") as opened:
+            return opened.read(formats.MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise Invalid(f"{file} cannot be read: {error.strerror}.") from None

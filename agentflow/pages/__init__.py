@@ -1,0 +1,1 @@
+"""What the approvers' and the operators' pages share."""

@@ -1,0 +1,164 @@
+"""Django's settings, from AGENTFLOW_* variables. None of them has to be set."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+from django.utils.functional import lazy
+
+from agentflow.home import DATABASE_NAME, DATABASE_USER, Home
+
+env = environ.Env()
+AGENTFLOW_HOME = Home.current()
+
+
+def _url(name: str, schemes: tuple[str, ...], example: str, default: str = "") -> str:
+    url: str = env.str(name, "") or default
+    try:
+        valid = not url or (urlsplit(url).scheme in schemes and urlsplit(url).port != 0)
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ImproperlyConfigured(f"{name} must be a URL like {example}.")
+    return url
+
+
+def _positive(name: str, text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not float(text):
+        raise ImproperlyConfigured(f"{name} must be a number of seconds above 0, not {text!r}.")
+    return float(text)
+
+
+AGENTFLOW_ACTIONS = [name.strip() for name in env.list("AGENTFLOW_ACTIONS", default=[]) if name.strip()]
+if not AGENTFLOW_ACTIONS or AGENTFLOW_HOME.is_demo:
+    AGENTFLOW_ACTIONS.append("agentflow.examples.actions")
+AGENTFLOW_LEASE_SECONDS = _positive("AGENTFLOW_LEASE_SECONDS", env.str("AGENTFLOW_LEASE_SECONDS", "15"))
+AGENTFLOW_BROKER_URL = env.str("AGENTFLOW_BROKER_URL", "")
+AGENTFLOW_CELERY_APP = "agentflow.celery.app"
+AGENTFLOW_PUBLIC_URL = _url(
+    "AGENTFLOW_PUBLIC_URL",
+    ("http", "https"),
+    "https://flows.example.com",
+    AGENTFLOW_HOME.recall("url") or "http://127.0.0.1:8000",
+).rstrip("/")
+_public = urlsplit(AGENTFLOW_PUBLIC_URL)
+
+# Lazy, so that a command which needs no key does not create a home.
+SECRET_KEY = env.str("AGENTFLOW_SECRET_KEY", "") or lazy(cache(AGENTFLOW_HOME.secret_key), str)()
+ALLOWED_HOSTS = [_public.hostname or "", "127.0.0.1", "localhost", "[::1]"]
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+# Cookies ignore ports, so the demo and a real installation on one machine need different names.
+SESSION_COOKIE_NAME = "agentflow_demo" if AGENTFLOW_HOME.is_demo else "agentflow"
+
+AGENTFLOW_DATABASE_URL = _url(
+    "AGENTFLOW_DATABASE_URL", ("postgres", "postgresql"), "postgresql://user@host/db"
+)
+_database: dict[str, Any] = {
+    "NAME": DATABASE_NAME,
+    "USER": DATABASE_USER,
+    "HOST": str(AGENTFLOW_HOME.sockets),
+}
+_database = (
+    env.db_url_config(AGENTFLOW_DATABASE_URL) if AGENTFLOW_DATABASE_URL else _database | {"PORT": 5432}
+)
+_pool = {"min_size": 1, "max_size": 20, "timeout": 10, "reconnect_timeout": 2, "max_idle": 60}
+DATABASES = {
+    "default": _database
+    | {
+        "ENGINE": "django.db.backends.postgresql",
+        "CONN_HEALTH_CHECKS": True,
+        "OPTIONS": {"connect_timeout": 5, "pool": _pool} | _database.get("OPTIONS", {}),
+    }
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+_mail_url = _url(
+    "AGENTFLOW_EMAIL_URL",
+    ("smtp", "smtp+tls", "smtp+ssl"),
+    "smtp://host:port",
+    AGENTFLOW_HOME.recall("email_url") or "smtp://localhost:25",
+)
+_mail, _mail_options = (
+    env.email_url_config(_mail_url.partition("?")[0]),
+    dict(parse_qsl(urlsplit(_mail_url).query)),
+)
+EMAIL_USE_TLS, EMAIL_USE_SSL = _mail.get("EMAIL_USE_TLS", False), _mail.get("EMAIL_USE_SSL", False)
+EMAIL_HOST = _mail["EMAIL_HOST"]
+EMAIL_PORT = _mail["EMAIL_PORT"] or (587 if EMAIL_USE_TLS else 465 if EMAIL_USE_SSL else 25)
+EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = _mail["EMAIL_HOST_USER"] or "", _mail["EMAIL_HOST_PASSWORD"] or ""
+EMAIL_TIMEOUT = _positive("The timeout in AGENTFLOW_EMAIL_URL", _mail_options.get("timeout", "10"))
+DEFAULT_FROM_EMAIL = _mail_options.get("from", "agentflow@localhost")
+
+INSTALLED_APPS = [
+    "agentflow.ops",
+    "agentflow.console",
+    "agentflow.examples",
+    "approvals",
+    "agentflow.accounts",
+    "agentflow.pages",
+    "agentflow.engine",
+    "agentflow.records",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "pgtrigger",
+    "template_partials",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+ROOT_URLCONF = "agentflow.urls"
+# The engine's limit on an input, with room for JSON that is spaced out.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 1024 * 1024
+
+# A wheel carries templates and static files inside agentflow.pages; a checkout has them at its top.
+_top = Path(__file__).parent.parent
+_in_checkout = not (_top / "agentflow/pages/templates").exists()
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_top / "templates"] if _in_checkout else [],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_top / "static"] if _in_checkout else []
+WHITENOISE_USE_FINDERS = True
+
+LOGIN_URL = "agentflow:sign-in"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "UserAttributeSimilarity")
+]
+TIME_ZONE = "UTC"
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django.request": {"level": "ERROR"}, "psycopg.pool": {"level": "ERROR"}},
+}

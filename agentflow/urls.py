@@ -1,0 +1,17 @@
+from django.urls import URLPattern, URLResolver, include, path
+
+from agentflow.api.routes import api
+from agentflow.ops.demo.views import mailbox, mailbox_attachment
+from agentflow.ops.health import healthz
+
+_routes: list[URLPattern | URLResolver] = [
+    path("", include("agentflow.console.urls")),
+    path("", include("agentflow.accounts.urls")),
+    path("", include("approvals.urls")),
+    path("api/v1/", api.urls),
+    path("healthz", healthz, name="healthz"),
+    path("mailbox/", mailbox, name="mailbox"),
+    path("mailbox/<str:key>/<int:number>/", mailbox_attachment, name="mailbox-attachment"),
+]
+
+urlpatterns = [path("", include((_routes, "agentflow")))]

@@ -1,0 +1,1 @@
+"""Asking people: requests, policy, decisions and the inbox."""
