@@ -1,0 +1,159 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from threading import Barrier
+
+import pytest
+from django.db import connection
+
+from agentflow import action, engine
+from agentflow.accounts.people import add_user
+from agentflow.accounts.roles import Role
+from agentflow.machine.errors import Conflict, Forbidden, Invalid, NotFound
+from approvals.decisions import decide
+from approvals.models import Decision
+from approvals.policy import waiting_for
+from approvals.requests import open_request
+from tests.support.inline import advance, answer, context, run
+from tests.support.tables import publish
+
+ROWS = """
+INIT | task_received | | | GATE
+GATE | approve | | pay | @completed
+GATE | reject | | | @failed | set: {why: event.comment}
+"""
+
+
+@pytest.fixture
+def ask(cast):
+    """Starts a task that waits at a gate with the given policy."""
+
+    @action(needs_approval=True)
+    def pay(step, amount: int):
+        return {"paid": amount}
+
+    def start(policy="{}", by=None):
+        publish(ROWS, f"states: {{GATE: {{deadline: 1h, approval: {policy}}}}}")
+        return engine.start("flow", {"amount": 5, "to": {"name": "a", "bank": "b"}}, by=by)
+
+    return start
+
+
+def test_an_approval_runs_the_action_and_a_rejection_reaches_the_workflow(ask, cast):
+    yes, no = ask(), ask()
+    assert answer(yes, cast.approver).status == "approved"
+    assert answer(no, cast.approver, "reject", comment="too much\0").status == "rejected"
+    assert (run(yes).status, context(yes)["paid"]) == ("completed", 5)
+    assert (run(no).status, context(no)["why"], no.effects.count()) == ("failed", "too much\0", 0)
+
+
+def test_a_refused_decision_changes_nothing(ask, cast):
+    task = ask()
+    request = open_request(task)
+    good = {"approval_id": request.pk, "decision": "approve", "by": cast.approver, "digest": request.digest}
+    for change, refusal in [
+        ({"digest": "0" * 64}, Conflict),
+        ({"sequence": 0}, Conflict),
+        ({"decision": "request_changes"}, Invalid),
+        ({"edits": {"amount": 6}}, Invalid),
+        ({"comment": "x" * 10_001}, Invalid),
+        ({"by": cast.operator}, Forbidden),
+        ({"by": None}, Forbidden),
+        ({"approval_id": "nonsense"}, NotFound),
+    ]:
+        with pytest.raises(refusal):
+            decide(**good | change)
+    assert (Decision.objects.count(), run(task).audit_sequence) == (0, task.audit_sequence)
+
+
+def test_the_policy_decides_who_may_answer_and_no_superuser_skips_it(ask, cast):
+    both = add_user("both", "b@example.com", [Role.AGENT, Role.APPROVER], ["finance"])
+    root = add_user("root", "r@example.com", list(Role))
+    root.is_superuser = True
+    root.save()
+    task = ask("{groups: [finance]}", by=both)
+    for user, why in [
+        (both, "You started"),
+        (cast.approver, "members of finance"),
+        (root, "members of finance"),
+    ]:
+        assert not waiting_for(user).exists()
+        with pytest.raises(Forbidden, match=why):
+            answer(task, user)
+    assert waiting_for(cast.finance).count() == 1
+    assert answer(task, cast.finance).status == "approved"
+    assert answer(ask("{allow_requester: true}", by=both), both).status == "approved"
+
+
+def test_a_role_taken_away_counts_at_once(ask, cast):
+    task = ask()
+    assert waiting_for(cast.approver).count() == 1
+    cast.approver.groups.clear()
+    with pytest.raises(Forbidden):
+        answer(task, cast.approver)
+
+
+def test_a_quorum_takes_distinct_people_and_one_rejection_decides(ask, cast):
+    task = ask("{quorum: 2}")
+    assert (answer(task, cast.approver).status, waiting_for(cast.approver).count()) == ("open", 0)
+    with pytest.raises(Conflict, match="counts once"):
+        answer(task, cast.approver)
+    answer(task, cast.finance)
+    assert run(task).effects.get().grant.by == ["approver", "finance"]
+    other = ask("{quorum: 2}")
+    answer(other, cast.approver)
+    assert answer(other, cast.finance, "reject").status == "rejected"
+
+
+def test_an_edit_changes_the_digest_voids_votes_and_is_what_runs(ask, cast):
+    task = ask("{quorum: 2, editable: [amount, to.name]}")
+    before = answer(task, cast.approver)
+    after = answer(task, cast.finance, edits={"amount": 7, "to.name": "z"})
+    assert (after.status, after.digest == before.digest) == ("open", False)
+    answer(task, cast.approver)
+    assert (run(task).status, context(task)) == (
+        "completed",
+        {"amount": 7, "to": {"name": "z", "bank": "b"}, "paid": 7},
+    )
+
+
+def test_an_edit_cannot_slip_past_the_rules(ask, cast):
+    task = ask("{editable: [amount], rules: [{when: context.amount > 100, groups: [finance]}]}")
+    assert answer(task, cast.approver, edits={"amount": 500}).status == "open"
+    assert answer(task, cast.finance).status == "approved"
+    assert run(task).effects.get().grant.by == ["finance"]
+
+
+@pytest.mark.parametrize(
+    "edits", [{"amount": "7"}, {"amount": 7.5}, {"to.bank": "x"}, {"to": {}}, {"to.name.x": 1}]
+)
+def test_a_bad_edit_is_named(ask, cast, edits):
+    with pytest.raises(Invalid, match=f"edits.{next(iter(edits))}"):
+        answer(ask("{editable: [amount, to.name]}"), cast.approver, edits=edits)
+
+
+def test_an_answer_after_the_deadline_is_refused_even_if_no_worker_has_noticed(ask, cast):
+    task = ask()
+    advance(3601)
+    with pytest.raises(Conflict, match="deadline"):
+        answer(task, cast.approver)
+
+
+def test_of_two_racing_decisions_one_wins_and_the_other_is_told_who(ask, cast):
+    def race(request, decision, by):
+        with closing(connection):
+            together.wait()
+            try:
+                return decide(request.pk, decision, by=by, digest=request.digest).status
+            except Conflict as refusal:
+                return str(refusal)
+
+    together = Barrier(2)
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(50):
+            request = open_request(ask())
+            told = list(pool.map(race, [request] * 2, ["approve", "reject"], [cast.approver, cast.finance]))
+            assert told in (
+                ["approved", "approver has already approved this request."],
+                ["finance has already rejected this request.", "rejected"],
+            )
+            assert request.decisions.count() == 1

@@ -1,0 +1,68 @@
+import re
+import shutil
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from tests.support import needs
+from tests.support.processes import ROOT
+
+
+def sh(*command, cwd):
+    result = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def copy_of_checkout(folder):
+    """What a commit of the working tree would hold."""
+    for name in sh("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split(
+        "\0"
+    ):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    return folder
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_the_installed_demo_runs_with_its_styles(way, spawn, tmp_path):
+    uv = needs.program("uv", get="pip install uv")
+    source = copy_of_checkout(tmp_path / "source")
+    if way == "wheel":
+        sh(uv, "build", "--out-dir", tmp_path, cwd=source)
+        [package] = tmp_path.glob("*.whl")
+    else:
+        sh("git", "init", cwd=source)
+        sh("git", "add", ".", cwd=source)
+        sh(
+            "git",
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.com",
+            "commit",
+            "-m",
+            "All",
+            cwd=source,
+        )
+        package = f"git+{source.as_uri()}"
+    sh(uv, "venv", "--python", sys.executable, "venv", cwd=tmp_path)
+    sh(uv, "pip", "install", "--compile-bytecode", "--python", "venv", package, cwd=tmp_path)
+    shutil.rmtree(source)
+
+    command = [str(tmp_path / "venv/bin/agentflow")]
+    demo = spawn("demo", "--port", 0, command=command, cwd=tmp_path, home=tmp_path / "home").ready()
+    with httpx.Client(base_url=demo.url, follow_redirects=True, trust_env=False) as browser:
+        page = browser.get("/").text
+        assets = {url: browser.get(url) for url in re.findall(r'"(/static/[^"]+)"', page)}
+        assert {response.status_code for response in assets.values()} == {200}
+        assert "--accent" in assets["/static/agentflow/style.css"].text
+        form = {
+            "username": "demo",
+            "password": demo.passwords["demo"],
+            "csrfmiddlewaretoken": browser.cookies["csrftoken"],
+        }
+        assert "<h1>Inbox" in browser.post("/sign-in/", data=form).text

@@ -1,0 +1,44 @@
+"""Actions that real workers load."""
+
+import json
+import os
+import signal
+from urllib.request import ProxyHandler, build_opener
+
+from agentflow import action
+
+
+def call(url, key, method="POST"):
+    with build_opener(ProxyHandler({})).open(
+        f"{url}/{key}", b"" if method == "POST" else None, 60
+    ) as response:
+        return json.load(response)
+
+
+def find(step, url):
+    return call(url, step.key, "GET")
+
+
+@action(emits="done", settle=0.5)
+def charge(step, url: str):
+    return call(url, step.key)
+
+
+@action(emits="done", settle=0.5, timeout=0.5)
+def charge_quickly(step, url: str):
+    return call(url, step.key)
+
+
+@action(emits="done")
+def charge_blindly(step, url: str):
+    return call(url, step.key)
+
+
+@action(emits="done", effect="none")
+def kill_worker(step, url: str):
+    call(url, step.key)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+charge.check(find)
+charge_quickly.check(find)
