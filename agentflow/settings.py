@@ -93,6 +93,9 @@ EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = _mail["EMAIL_HOST_USER"] or "", _mail["EM
 EMAIL_TIMEOUT = _positive("The timeout in AGENTFLOW_EMAIL_URL", _mail_options.get("timeout", "10"))
 DEFAULT_FROM_EMAIL = _mail_options.get("from", "agentflow@localhost")
 
+# For the order example.
+AGENTFLOW_TICKETS_URL = env.str("AGENTFLOW_TICKETS_URL", "") or AGENTFLOW_HOME.recall("tickets_url")
+
 INSTALLED_APPS = [
     "agentflow.ops",
     "agentflow.console",

@@ -14,7 +14,7 @@ from agentflow.machine.actions import registry
 from agentflow.machine.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from agentflow.machine.events import Event
 from agentflow.machine.gates import apply_edits, request_at
-from agentflow.machine.inputs import check_edits
+from agentflow.machine.inputs import check_changes
 from approvals import policy
 from approvals.models import ApprovalRequest, Decision, RequestStatus
 
@@ -100,12 +100,8 @@ def _edit(change: Change, approval: ApprovalRequest, edits: values.Data) -> valu
     subject = apply_edits(approval.subject, approval.policy.editable, edits)
     if values.digest(subject) == approval.digest:
         return None
-    check_edits(
-        change.program,
-        registry,
-        approval.gate,
-        {key.split(".")[0]: subject[key.split(".")[0]] for key in edits},
-    )
+    touched = {path.split(".")[0] for path in edits}
+    check_changes(change.program, registry, approval.gate, {key: subject[key] for key in touched}, "edits")
     approval.show(
         request_at(change.program, replace(change.snapshot, context=change.snapshot.context | subject))
     )

@@ -1,12 +1,12 @@
 import pytest
 from django.conf import settings
-from django.core.management import call_command
 from django.db import connection
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from agentflow.machine.actions import registry
-from agentflow.ops.postgres import Postgres
+from agentflow.ops.postgres import throwaway
+from agentflow.testing.flows import Flows
 
 pytest_plugins = ["tests.support.cast", "tests.support.processes", "tests.support.provider"]
 
@@ -18,16 +18,8 @@ hypothesis_settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def postgres(django_db_blocker):
-    server = Postgres(settings.AGENTFLOW_HOME, fsync="off")
-    try:
-        server.start()
-        with django_db_blocker.unblock():
-            call_command("migrate", verbosity=0)
+    with django_db_blocker.unblock(), throwaway(settings.AGENTFLOW_HOME) as server:
         yield server
-    finally:
-        connection.close()
-        connection.close_pool()
-        server.stop()
 
 
 @pytest.fixture(scope="session")
@@ -36,11 +28,16 @@ def django_db_setup():
 
 
 @pytest.fixture
-def database(postgres, django_db_blocker):
+def database(postgres):
     """Real commits, as workers in other processes need. The triggers are on for the whole test."""
-    with django_db_blocker.unblock():
-        yield
-        empty_database()
+    yield
+    empty_database()
+
+
+@pytest.fixture
+def flows(database):
+    with Flows() as running:
+        yield running
 
 
 def empty_database():

@@ -12,6 +12,7 @@ from agentflow.records.models import Task
 
 class Right(Enum):
     START = "start tasks", (Role.AGENT, Role.OPERATOR)
+    SIGNAL = "send events", (Role.AGENT, Role.OPERATOR)
     READ_OWN = "read tasks", (Role.AGENT, Role.OPERATOR, Role.AUDITOR)
     READ_ALL = "read other people's tasks", (Role.OPERATOR, Role.AUDITOR)
     RECOVER = "recover tasks", (Role.OPERATOR,)

@@ -4,11 +4,27 @@ import smtplib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from email.utils import parseaddr
+from typing import Annotated
 
+from django.core.exceptions import ValidationError
 from django.core.mail import EmailMessage
 from django.core.mail.backends.smtp import EmailBackend
+from django.core.validators import validate_email
+from pydantic import AfterValidator
 
 from agentflow import NotPerformed
+
+
+def _address(text: str) -> str:
+    try:
+        validate_email(text)
+    except ValidationError:
+        raise ValueError(f"{text!r} is not an email address") from None
+    return text
+
+
+# For an action's parameter.
+Address = Annotated[str, AfterValidator(_address)]
 
 
 def send(message: EmailMessage, key: str) -> str:

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from agentflow.machine.values import Data
 from agentflow.records import checkpoints
-from agentflow.records.models import AuditEntry, Checkpoint, Effect, Span, Task
+from agentflow.records.models import AuditEntry, Checkpoint, Effect, Pause, Span, Task
 from approvals.models import ApprovalRequest
 from approvals.requests import open_request
 
@@ -25,6 +25,7 @@ def task(task: Task) -> Data:
     request = open_request(task)
     return task_summary(task) | {
         "context": checkpoints.current(task).context,
+        "rerun_of": task.rerun_of and task.rerun_of.thread_id,
         "approval": request and _pick(request, "id digest subject"),
     }
 
@@ -34,8 +35,9 @@ def checkpoint(row: Checkpoint) -> Data:
 
 
 def effect(row: Effect) -> Data:
-    names = "id action key status kind run attempts arguments result schema_hash started_at settled_at"
-    return _pick(row, names) | {"cost": _number(row.cost), "grant": row.grant_id, "flag": row.flag or None}
+    names = "id key status kind run attempts arguments result schema_hash started_at settled_at"
+    links = {"action": row.name, "grant": row.grant_id, "undoes": row.undoes_id}
+    return _pick(row, names) | links | {"cost": _number(row.cost), "flag": row.flag or None}
 
 
 def audit_entry(row: AuditEntry) -> Data:
@@ -44,6 +46,10 @@ def audit_entry(row: AuditEntry) -> Data:
 
 def span(row: Span) -> Data:
     return _pick(row, "id trace_id parent_id name started_at ended_at failed attributes")
+
+
+def action(name: str, pause: Pause | None) -> Data:
+    return {"name": name, "paused": pause and _pick(pause, "by reason at")}
 
 
 def approval(row: ApprovalRequest) -> Data:

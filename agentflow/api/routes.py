@@ -4,7 +4,7 @@ from ninja.security import HttpBearer
 
 from agentflow.accounts.people import user_with_token
 from agentflow.accounts.roles import User
-from agentflow.api import approvals, problems, tasks
+from agentflow.api import approvals, commands, problems, tasks
 
 
 class BearerToken(HttpBearer):
@@ -16,5 +16,6 @@ class BearerToken(HttpBearer):
 
 api = NinjaAPI(title="agentflow", version="1", urls_namespace="api", auth=BearerToken(), docs_url=None)
 api.add_router("", tasks.router)
+api.add_router("", commands.router)
 api.add_router("", approvals.router)
 problems.install(api)

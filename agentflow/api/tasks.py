@@ -4,12 +4,11 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Query, Router, Status
 
-from agentflow import engine
 from agentflow.accounts.access import Right, readable_task, readable_tasks, require
 from agentflow.accounts.roles import User
 from agentflow.api import representations as show
-from agentflow.api.shapes import Body, Command, Paging
-from agentflow.engine.starting import start_once
+from agentflow.api.shapes import Body, Paging
+from agentflow.engine.commands.start import start_once
 from agentflow.machine.values import Data, storable_text
 from agentflow.records import models
 
@@ -28,6 +27,8 @@ class TaskFilters(Paging):
     workflow: str = ""
     state: str = ""
     since: datetime | None = None
+    # Only tasks with an effect that an operator should look at.
+    flagged: bool = False
 
 
 @router.post("/tasks", response={200: Any, 201: Any})
@@ -53,6 +54,8 @@ def list_tasks(request: HttpRequest, filters: Query[TaskFilters]) -> Data:
         .defer("base")
         .filter(**{key: value for key, value in wanted.items() if value})
     )
+    if filters.flagged:
+        tasks = tasks.filter(pk__in=models.Effect.objects.exclude(flag="").values("task"))
     return filters.page(tasks, "-created_at", show.task_summary)
 
 
@@ -79,10 +82,3 @@ def list_audit(request: HttpRequest, thread_id: str, paging: Query[Paging]) -> D
 @router.get("/tasks/{thread_id}/trace")
 def list_trace(request: HttpRequest, thread_id: str, paging: Query[Paging]) -> Data:
     return paging.page(readable_task(request.user, thread_id).spans.all(), "started_at", show.span)
-
-
-@router.post("/tasks/{thread_id}/retry")
-def retry_task(request: HttpRequest, thread_id: str, body: Command) -> Data:
-    user: User = request.user
-    require(user, Right.RECOVER)
-    return show.task(engine.retry(thread_id, reason=body.reason, by=user, sequence=body.sequence))

@@ -1,4 +1,6 @@
+from collections.abc import Callable
 from typing import Any
+from uuid import UUID
 
 from django.contrib import messages
 from django.core.paginator import Paginator
@@ -8,7 +10,6 @@ from django.views.decorators.http import require_POST, require_safe
 
 from agentflow import engine
 from agentflow.accounts.access import Right, may, readable_task, readable_tasks, require
-from agentflow.accounts.roles import User
 from agentflow.console.banner import banner_for
 from agentflow.machine.errors import Forbidden, Invalid, Refused
 from agentflow.machine.events import RETRY, Event
@@ -59,24 +60,39 @@ def task(request: HttpRequest, thread_id: str) -> HttpResponse:
 @page
 @require_POST
 def retry(request: HttpRequest, thread_id: str) -> HttpResponse:
-    user: User = request.user
-    require(user, Right.RECOVER)
-    reason, sequence = request.POST.get("reason", ""), request.POST.get("sequence", "")
-    try:
-        if not sequence.isdecimal() or len(sequence) > 9:
-            raise Invalid("The form did not say which checkpoint you saw. Reload the page.")
-        retried = engine.retry(thread_id, reason=reason, by=user, sequence=int(sequence))
-    except Refused as refusal:
-        context = _details(readable_task(user, thread_id)) | {"refusal": refusal, "reason": reason}
-        return render(request, "agentflow/task.html", context, status=status_of(refusal))
-    messages.success(request, f"Resumed at {retried.state}.")
-    return redirect("agentflow:task", thread_id)
+    return _command(request, thread_id, lambda **said: f"Resumed at {engine.retry(thread_id, **said).state}.")
+
+
+@page
+@require_POST
+def resolve(request: HttpRequest, thread_id: str, effect_id: UUID) -> HttpResponse:
+    def record(**said: Any) -> str:
+        if request.POST.get("happened") not in ("yes", "no"):
+            raise Invalid("Say whether it happened.")
+        effect = engine.resolve(effect_id, happened=request.POST["happened"] == "yes", **said)
+        return f"{effect.name} is recorded as {effect.get_status_display().lower()}."
+
+    return _command(request, thread_id, record)
 
 
 @page
 @require_safe
 def file(request: HttpRequest, thread_id: str, sha256: str) -> HttpResponse:
     return files.serve(checkpoints.current(readable_task(request.user, thread_id)).context, sha256)
+
+
+def _command(request: HttpRequest, thread_id: str, run: Callable[..., str]) -> HttpResponse:
+    """A refusal shows the task as it now is, and keeps the reason that was typed."""
+    require(request.user, Right.RECOVER)
+    reason, sequence = request.POST.get("reason", ""), request.POST.get("sequence", "")
+    try:
+        if not sequence.isdecimal() or len(sequence) > 9:
+            raise Invalid("The form did not say which checkpoint you saw. Reload the page.")
+        messages.success(request, run(reason=reason, by=request.user, sequence=int(sequence)))
+    except Refused as refusal:
+        context = _details(readable_task(request.user, thread_id)) | {"refusal": refusal, "reason": reason}
+        return render(request, "agentflow/task.html", context, status=status_of(refusal))
+    return redirect("agentflow:task", thread_id)
 
 
 def _details(task: Task) -> dict[str, Any]:
@@ -91,6 +107,7 @@ def _details(task: Task) -> dict[str, Any]:
         "effects": task.effects.select_related("grant")
         .defer("arguments", "result", "grant__subject")
         .order_by("-position")[:LATEST],
+        "flagged": task.effects.exclude(flag="").defer("arguments", "result")[:LATEST],
         "audit": task.audit.order_by("-sequence")[:LATEST],
     }
 

@@ -1,4 +1,4 @@
-"""One call to an action or its check, and how it ended."""
+"""One call to an action, its check or its undo, and how it ended."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -16,7 +16,7 @@ from agentflow.machine.step import Outcome
 from agentflow.machine.values import Data
 from agentflow.records.models import Effect, Span
 
-Purpose = Literal["action", "check"]
+Purpose = Literal["action", "check", "undo", "undo_check"]
 
 # A dead worker's tasks wait this long. A pause as long as this makes a live one lose its attempt.
 DEFAULT_LEASE_SECONDS = 15.0
@@ -30,7 +30,10 @@ def lease_seconds() -> float:
 class Attempt:
     purpose: Purpose
     action: AnyAction
-    arguments: Data
+    kind: str
+    # With secrets revealed. For an undo or its check, `undoing` is the result of the original.
+    arguments: Data = field(repr=False)
+    undoing: Data | None = field(repr=False)
     key: str
     number: int
     task_id: UUID
@@ -41,8 +44,16 @@ class Attempt:
     clock: Clock
 
     @property
+    def name(self) -> str:
+        return self.action.name if self.purpose == "action" else f"{self.action.name}.{self.purpose}"
+
+    @property
+    def is_check(self) -> bool:
+        return self.purpose.endswith("check")
+
+    @property
     def in_transaction(self) -> bool:
-        return self.purpose == "action" and self.action.effect == "database"
+        return self.kind == "database" and not self.is_check
 
 
 @dataclass
@@ -65,14 +76,30 @@ class Ending:
         return self.outcome is not None or self.unstorable
 
 
-def lease(
-    change: Change, purpose: Purpose, action: AnyAction, arguments: Data, key: str, effect: Effect | None
-) -> Attempt:
-    task, token = change.task, uuid4()
+def lease(change: Change, purpose: Purpose, action: AnyAction, effect: Effect) -> Attempt:
+    """`effect` may be a draft, which an action with no effect never gets past."""
+    task, token, in_ledger = change.task, uuid4(), effect.kind != "none"
+    arguments = change.vault.reveal(effect.arguments)
+    undoing = (
+        change.vault.reveal(change.effect_by_id(effect.undoes_id).result or {}) if effect.undoes_id else None
+    )
     change.release()
     task.lease_token, task.lease_until = token, change.clock.after(lease_seconds())
-    task.effect_id = effect.pk if effect else None
-    number = effect.attempts if effect else task.attempt
+    task.effect_id, task.action = effect.pk if in_ledger else None, action.name
+    if not purpose.endswith("check"):
+        task.attempt += 1
+        effect.attempts += 1
     return Attempt(
-        purpose, action, arguments, key, number, task.pk, task.thread_id, task.effect_id, token, change.clock
+        purpose=purpose,
+        action=action,
+        kind=effect.kind,
+        arguments=arguments,
+        undoing=undoing,
+        key=effect.key,
+        number=effect.attempts if in_ledger else task.attempt,
+        task_id=task.pk,
+        thread_id=task.thread_id,
+        effect_id=task.effect_id,
+        token=token,
+        clock=change.clock,
     )

@@ -1,18 +1,20 @@
 """Changes to one task, made in memory and then written together."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 from uuid import UUID, uuid4
 
+from django.contrib.postgres.expressions import ArraySubquery
 from django.db import transaction
 from django.db.models import QuerySet
 
 from agentflow.engine import gates
 from agentflow.engine.clock import Clock, ClockTimestamp
+from agentflow.engine.vault import Vault
 from agentflow.engine.waking import wake_workers
 from agentflow.engine.write import Write
 from agentflow.machine import events, transition
@@ -24,13 +26,15 @@ from agentflow.machine.snapshot import RUNS_AN_ACTION, WAITS, Next, Snapshot
 from agentflow.machine.values import Data, digest, storable_text
 from agentflow.records import audit, checkpoints
 from agentflow.records.audit import SYSTEM
-from agentflow.records.models import Effect, Grant, Task
+from agentflow.records.models import Effect, Goal, Grant, OutsideEvent, Pause, Task
 
 
 class Change:
-    def __init__(self, task: Task, clock: Clock) -> None:
+    def __init__(self, task: Task, clock: Clock, paused: Collection[str] = ()) -> None:
+        self.paused = paused
         self.task, self.clock, self.program = task, clock, task.program
         self.write, self.history = Write(task), checkpoints.History(task)
+        self.vault = Vault(self.write)
         # Joins the audit entries of a command or an attempt to its spans.
         self.trace_id = uuid4()
         self._gate_calls: list[Callable[[], None]] = []
@@ -64,13 +68,18 @@ class Change:
 
     def apply(self, event: Event, *, ran: str = "", **detail: Any) -> None:
         """Give the table an event, and follow it to wherever the task next has to stop."""
-        remaining = self.task.remaining
-        before = replace(self.snapshot, budget_remaining=None if remaining is None else float(remaining))
-        after = transition.transition(self.program, before, event, self.history, ran)
+        after = self._after(event, ran)
         detail = {"action": ran, "comment": event.comment, "error": event.error_type} | detail
         self.move(
             after, event.name, event.by or SYSTEM, data=digest(event.data) if event.data else None, **detail
         )
+
+    def accepts(self, event: Event) -> bool:
+        try:
+            self._after(event)
+        except transition.IllegalEvent:
+            return False
+        return True
 
     def halt(self, cause: str, reason: str) -> None:
         self.move(transition.halt(self.program, self.snapshot, cause, reason), cause, SYSTEM)
@@ -101,21 +110,25 @@ class Change:
         self.task.lease_token = self.task.lease_until = self.task.due_at = self.task.deadline = None
 
     def queue(self, wait: float = 0) -> None:
+        """Make the task due for a worker, after `wait` seconds give or take a quarter."""
         self.release()
-        self.task.queue()
-        self.task.due_at = self.clock.after(wait)
+        if self.task.goal == Goal.COMPENSATE:
+            self.task.compensate()
+        else:
+            self.task.queue()
+        self.task.due_at = self.clock.after(wait * random.uniform(0.75, 1.25))
 
     def explain(self, cause: str, reason: str) -> None:
         self.task.cause, self.task.reason = cause, storable_text(reason)
 
-    def commit(self) -> None:
+    def commit(self, unless_paused: str = "") -> None:
         """Raises `Fenced` if the task has been changed by anyone else, which a lock rules out."""
         task = self.task
         if not self.write.pending:
             return
         task.updated_at = self.clock.now()
         with transaction.atomic() if self._gate_calls else nullcontext():
-            self.write.execute()
+            self.write.execute(unless_paused)
             for gate_call in self._gate_calls:
                 gate_call()
         self._gate_calls.clear()
@@ -125,16 +138,22 @@ class Change:
 
     def _follow(self, now: Snapshot) -> None:
         task = self.task
+        task.recoverable = now.next == Next.RETRY
+        if task.goal == Goal.CANCEL and now.next == Next.CANCELLED:
+            return  # An effect in flight keeps its lease, and the task is cancelled once that is settled.
         self.release()
         self.explain(now.cause, now.reason)
-        task.effect_id, task.action, task.recoverable = None, "", now.next == Next.RETRY
-        if now.next == Next.START:
+        task.effect_id, task.action = None, ""
+        if now.next == Next.COMPENSATE:
+            task.goal, task.attempt, task.ended_at = Goal.COMPENSATE, 0, task.ended_at or self.clock.now()
+            self.queue()
+        elif now.next == Next.START:
             self.apply(Event(events.TASK_RECEIVED))
         elif now.next in RUNS_AN_ACTION:
             # A tool with no usable name is left for any worker to refuse.
             with suppress(Invalid):
                 task.action = self.call.name()
-            self.queue(now.backoff * random.uniform(0.75, 1.25))
+            self.queue(now.backoff)
         elif now.next in WAITS:
             self._wait(now)
         elif now.next == Next.RETRY:
@@ -145,26 +164,50 @@ class Change:
 
     def _wait(self, now: Snapshot) -> None:
         task = self.task
-        if now.next == Next.GATE:
-            task.grants = {gate: grant for gate, grant in task.grants.items() if gate != now.state}
-            try:
-                request = request_at(self.program, now)
-            except Invalid as error:
-                return self.halt("gate_error", str(error))
-            if request.policy.quorum == 0:
-                self.grant(request.subject, by=[])
-                return self.apply(Event(events.APPROVE))
-            self._gate_calls.append(partial(gates.registered().opened, task, request))
+        task.grants = {gate: grant for gate, grant in task.grants.items() if gate != now.state}
+        if self._deliver_held_event() or (now.next == Next.GATE and not self._open_gate(now)):
+            return
         task.wait()
         if seconds := self.program.settings(now.state).deadline:
             task.deadline = self.clock.after(seconds)
-        return None
+
+    def _open_gate(self, now: Snapshot) -> bool:
+        """Whether there is anybody to wait for."""
+        try:
+            request = request_at(self.program, now)
+        except Invalid as error:
+            self.halt("gate_error", str(error))
+            return False
+        if request.policy.quorum == 0:
+            self.grant(request.subject, by=[])
+            self.apply(Event(events.APPROVE))
+            return False
+        self._gate_calls.append(partial(gates.registered().opened, self.task, request))
+        return True
+
+    def _deliver_held_event(self) -> bool:
+        if not self.task.held:
+            return False
+        stored = OutsideEvent.objects.filter(task_id=self.task.pk, is_held=True).order_by("position")
+        for held in [held for held in map(self.write.track, stored) if held.is_held]:
+            event = Event(held.name, held.data, held.by)
+            if self.accepts(event):
+                held.is_held, self.task.held = False, self.task.held - 1
+                self.apply(event, id=held.event_id)
+                return True
+        return False
+
+    def _after(self, event: Event, ran: str = "") -> Snapshot:
+        remaining = self.task.remaining
+        before = replace(self.snapshot, budget_remaining=None if remaining is None else float(remaining))
+        return transition.transition(self.program, before, event, self.history, ran)
 
 
 def lock_first(tasks: QuerySet[Task], skip_locked: bool = False) -> Change | None:
     """Inside a transaction. FOR NO KEY UPDATE lets other rows go on referring to the task."""
-    held = tasks.select_for_update(skip_locked=skip_locked, no_key=True).annotate(clock=ClockTimestamp())
-    return next((Change(task, Clock(task.clock)) for task in held[:1]), None)
+    along = {"clock": ClockTimestamp(), "paused": ArraySubquery(Pause.objects.values("action"))}
+    found: Any = tasks.select_for_update(skip_locked=skip_locked, no_key=True).annotate(**along)[:1]
+    return next((Change(task, Clock(task.clock), task.paused) for task in found), None)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The database's clock, which is the only one that leases, deadlines and backoffs use."""
 
 import time
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.db.models import DateTimeField, Func
 
@@ -17,7 +17,7 @@ class Clock:
     """One reading of the database's clock, carried forward without asking again. It errs early."""
 
     def __init__(self, reading: datetime) -> None:
-        self.reading, self._taken = reading, time.monotonic()
+        self.reading, self._taken = reading.astimezone(UTC), time.monotonic()
 
     def now(self) -> datetime:
         return self.after(0)

@@ -9,8 +9,12 @@ from django.db import InterfaceError, OperationalError, transaction
 from agentflow.engine import ledger
 from agentflow.engine.attempt import Ending
 from agentflow.engine.change import Change, locked
+from agentflow.machine.events import ERROR, Event
 from agentflow.machine.snapshot import RESUMABLE
+from agentflow.records.audit import SYSTEM
 from agentflow.records.models import EffectStatus
+
+RETRY_SECONDS = 60
 
 logger = logging.getLogger(__name__)
 
@@ -26,18 +30,25 @@ def contained(change: Change, ending: Ending | None = None) -> Iterator[None]:
     except Exception as error:
         logger.exception("%s: the engine could not advance this task.", change.task.thread_id)
         with locked(change.task) as fresh:
-            _fail(fresh, f"{type(error).__name__}: {error}", ending)
+            _fail(fresh, fresh.vault.scrub_message(f"{type(error).__name__}: {error}"), ending)
 
 
 def _fail(change: Change, reason: str, ending: Ending | None) -> None:
-    effect = change.effect
+    task, effect = change.task, change.effect
     if effect and effect.status == EffectStatus.STARTED:
         if effect.kind == "database":
-            # Its writes went with the block or, had they committed, it would not be `started`.
-            ledger.rule_out(change, effect)
+            ledger.rule_out(change, effect)  # Its writes went with the block.
         elif ending and ending.happened:
-            ledger.succeed(change, effect, ending)
+            ledger.succeed(
+                change, effect, Ending(failure=Event(ERROR, error_message=reason), unstorable=True)
+            )
         else:
             ledger.doubt(change, effect)
-    if change.snapshot.next in RESUMABLE and not change.task.ended_at:
+    if task.goal:
+        # There is no failed status on the way to cancelled or compensated, so it says why and waits.
+        change.explain("engine_error", reason)
+        change.audit(SYSTEM, "engine_error", task.status)
+        task.effect_id = None
+        change.queue(RETRY_SECONDS)
+    elif change.snapshot.next in RESUMABLE:
         change.halt("engine_error", reason)

@@ -4,6 +4,7 @@ from uuid import UUID
 
 from agentflow.engine.change import Change
 from agentflow.machine.actions import AnyAction
+from agentflow.machine.calls import Call
 from agentflow.machine.errors import Invalid
 from agentflow.machine.values import Data, digest
 from agentflow.records.models import Grant
@@ -13,9 +14,9 @@ class NotApproved(Exception):
     pass
 
 
-def covering_grant(change: Change, action: AnyAction, arguments: Data, key: str) -> UUID:
+def covering_grant(change: Change, call: Call, action: AnyAction, arguments: Data, key: str) -> UUID:
     """The grant that allows exactly this call, or `NotApproved` saying why there is none."""
-    gate = change.call.gate()
+    gate = call.gate()
     held = change.task.grants.get(gate)
     if held is None:
         raise NotApproved(f"{action.name} needs approval, and no approval from {gate or 'any gate'} stands.")
@@ -24,7 +25,7 @@ def covering_grant(change: Change, action: AnyAction, arguments: Data, key: str)
     grant_id = UUID(held["id"])
     unsaved = (grant for grant in change.write.rows(Grant) if grant.pk == grant_id)
     grant = next(unsaved, None) or Grant.objects.get(pk=grant_id)
-    as_approved = change.call.as_approved(grant.subject)
+    as_approved = call.as_approved(grant.subject)
     try:
         approved_name, approved = as_approved.name(), as_approved.arguments(action)
     except Invalid as error:

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import deepcopy
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -17,13 +18,13 @@ from agentflow.machine import events
 from agentflow.machine.errors import Invalid
 from agentflow.machine.events import Event
 from agentflow.machine.files import File
-from agentflow.machine.step import NotPerformed
-from agentflow.machine.values import plain, storable_text
+from agentflow.machine.step import NotPerformed, Outcome
+from agentflow.machine.values import plain
 from agentflow.records import files
 from agentflow.records.models import Span
 
 MAX_SPANS = 1000
-MAX_TRACEBACK = 20_000
+MAX_FRAMES = 30
 MAX_SPEND = Decimal(10) ** 12
 
 _enclosing_span: ContextVar[UUID | None] = ContextVar("enclosing_span", default=None)
@@ -49,13 +50,13 @@ class RunningStep:
     def span(self, name: str) -> Iterator[dict[str, Any]]:
         attempt, attributes = self._attempt, dict[str, Any]()
         span = Span(task_id=attempt.task_id, trace_id=attempt.token, parent_id=_enclosing_span.get())
-        span.name, span.started_at = storable_text(str(name), 200), attempt.clock.now()
+        span.name, span.started_at = str(name), attempt.clock.now()
         self._opened += 1
         kept, outside = self._opened <= MAX_SPANS, _enclosing_span.set(span.pk)
         try:
             yield attributes
         except BaseException:
-            span.failed, attributes["traceback"] = True, traceback.format_exc()[-MAX_TRACEBACK:]
+            span.failed, attributes["traceback"] = True, traceback.format_exc(-MAX_FRAMES)
             raise
         finally:
             _enclosing_span.reset(outside)
@@ -65,14 +66,13 @@ class RunningStep:
 
 
 def perform(attempt: Attempt) -> Ending:
-    ending, action = Ending(began=attempt.clock.now()), attempt.action
+    ending = Ending(began=attempt.clock.now())
     step = RunningStep(attempt, ending)
-    name = action.name if attempt.purpose == "action" else f"{action.name}.{attempt.purpose}"
     try:
-        with step.span(name) as attributes:
+        with step.span(attempt.name) as attributes:
             attributes["attempt"] = attempt.number
             returned = _call(attempt, step)
-            if returned is not None or attempt.purpose != "check":
+            if returned is not None or not attempt.is_check:
                 _read(attempt, returned, ending, attributes)
     # Not only Exception: sys.exit() in an action must not pass for a lost worker.
     except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -84,7 +84,7 @@ def failure_event(error: BaseException) -> Event:
     timed_out = isinstance(error, TimeoutError) or (
         isinstance(error, NotPerformed) and _follows_timeout(error)
     )
-    message = storable_text(str(error) or str(error.__cause__ or ""))
+    message = str(error) or str(error.__cause__ or "")
     return Event(
         events.TIMEOUT if timed_out else events.ERROR, error_type=type(error).__name__, error_message=message
     )
@@ -92,13 +92,15 @@ def failure_event(error: BaseException) -> Event:
 
 def _call(attempt: Attempt, step: RunningStep) -> Any:
     action = attempt.action
-    function = action.checker if attempt.purpose == "check" else action.function
+    functions = {"check": action.checker, "undo": action.undoer, "undo_check": action.undo_checker}
+    function = functions.get(attempt.purpose, action.function)
     assert function is not None
     try:
-        arguments = action.signature.bind(plain(attempt.arguments, "arguments"))
+        arguments = action.signature.bind(deepcopy(attempt.arguments))
     except Invalid as error:
         raise NotPerformed(str(error)) from None
-    returned = function(step, **arguments)
+    leading = [step] if attempt.undoing is None else [step, deepcopy(attempt.undoing)]
+    returned = function(*leading, **arguments)
     return async_to_sync(_within)(returned, action.timeout) if inspect.isawaitable(returned) else returned
 
 
@@ -108,15 +110,18 @@ async def _within(awaitable: Awaitable[Any], seconds: float) -> Any:
 
 def _read(attempt: Attempt, returned: Any, ending: Ending, attributes: dict[str, Any]) -> None:
     notes: list[str] = []
-    if attempt.purpose == "check" and isinstance(returned, bool):
+    if attempt.is_check and isinstance(returned, bool):
         # Taking False for "it happened" would lose an effect.
         raise TypeError(
             "A check returns the action's result if it happened and None if not, never True or False."
         )
+    if attempt.undoing is not None:
+        ending.outcome = Outcome("")
+        return
     try:
         ending.outcome = attempt.action.read_result(returned, notes)
     except Exception:
-        ending.unstorable = attempt.action.effect in ("external", "idempotent")
+        ending.unstorable = attempt.kind in ("external", "idempotent")
         raise
     if notes:
         attributes["notes"] = notes[:100]

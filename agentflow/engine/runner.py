@@ -19,6 +19,7 @@ DEFAULT_CONCURRENCY = 16
 # The longest that a timer, an overrun or a lost wake-up goes unnoticed.
 SWEEP_SECONDS = 0.25
 LONGEST_BEAT_SECONDS = 5.0
+WIPE_SECONDS = 600.0
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class Runner:
         self._keepers = [
             self._every(min(lease_seconds() / 3, LONGEST_BEAT_SECONDS), self._keep_leases),
             self._every(SWEEP_SECONDS, self._sweep),
+            self._every(WIPE_SECONDS, sweep.wipe_secrets),
         ]
 
     def wake(self) -> None:
@@ -80,7 +82,7 @@ class Runner:
 
     def _drain(self) -> None:
         def run_all() -> None:
-            while self.may_continue() and steps.run_one(self):
+            while self.may_continue() and steps.Stepper(self).run_one():
                 pass
 
         _survive(run_all)
@@ -114,18 +116,18 @@ class Runner:
         if steps.due_tasks().exists():
             self.wake()
 
-    def _every(self, seconds: float, duty: Callable[[], None]) -> threading.Thread:
+    def _every(self, seconds: float, duty: Callable[[], object]) -> threading.Thread:
         def repeat() -> None:
             # After a failure, a second: sooner than the next beat, and without flooding the log.
             while not self._stopped.wait(seconds if _survive(duty) else 1.0):
                 pass
 
-        thread = threading.Thread(target=repeat, name=f"agentflow{duty.__name__}", daemon=True)
+        thread = threading.Thread(target=repeat, name=f"agentflow-{duty.__name__}", daemon=True)
         thread.start()
         return thread
 
 
-def _survive(duty: Callable[[], None]) -> bool:
+def _survive(duty: Callable[[], object]) -> bool:
     try:
         with closing(connection):
             duty()

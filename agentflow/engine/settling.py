@@ -1,10 +1,12 @@
 """Finding out whether an effect happened, and telling the table once that is known."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
-from agentflow.engine import ledger
+from agentflow.engine import ledger, winding
 from agentflow.engine.attempt import Attempt, Ending, lease
 from agentflow.engine.change import Change
+from agentflow.engine.vault import SecretUnavailable
 from agentflow.machine.actions import registry
 from agentflow.machine.events import Event
 from agentflow.machine.step import Outcome
@@ -18,13 +20,18 @@ FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
 
 def ask(change: Change, effect: Effect) -> Attempt | None:
     action = registry[effect.action]
-    if action.checker is None:
+    if not (action.undo_checker if effect.undoes_id else action.checker):
         _wait(change, effect, None, "It has no check, so an operator must find out and record it.")
+        return None
+    try:
+        attempt = lease(change, "undo_check" if effect.undoes_id else "check", action, effect)
+    except SecretUnavailable as error:
+        _wait(change, effect, LONGEST_WAIT, f"Its check cannot run. {error}")
         return None
     if change.task.status == Status.QUEUED:
         change.task.run()
     effect.checks += 1
-    return lease(change, "check", action, effect.arguments, effect.key, effect)
+    return attempt
 
 
 def answer(change: Change, effect: Effect, ending: Ending) -> None:
@@ -55,7 +62,9 @@ def proceed(change: Change, effect: Effect) -> None:
     """The effect is settled. If the task was waiting for that, it goes on."""
     if change.task.effect_id != effect.pk:
         return
-    if effect.status == EffectStatus.DONE:
+    if change.task.goal:
+        winding.go_on(change, effect)
+    elif effect.status == EffectStatus.DONE:
         accept(change, effect)
     elif effect.failure:
         change.apply(Event(**effect.failure), action=effect.action)
@@ -65,14 +74,14 @@ def proceed(change: Change, effect: Effect) -> None:
         change.queue()
 
 
-def accept(change: Change, effect: Effect, **detail: object) -> None:
-    if effect.result is None:
-        change.halt("bad_result", f"{effect.action}: {effect.flag}")
+def accept(change: Change, effect: Effect, **detail: Any) -> None:
+    if outcome := ledger.outcome_of(effect):
+        deliver(change, effect.action, outcome, **detail)
     else:
-        deliver(change, effect.action, Outcome(effect.event, effect.result), **detail)
+        change.halt("bad_result", f"{effect.action}: {effect.flag}")
 
 
-def deliver(change: Change, action: str, outcome: Outcome, **detail: object) -> None:
+def deliver(change: Change, action: str, outcome: Outcome, **detail: Any) -> None:
     try:
         change.apply(change.call.event_for(outcome), ran=action, **detail)
     except IllegalEvent:
@@ -85,14 +94,14 @@ def deliver(change: Change, action: str, outcome: Outcome, **detail: object) -> 
 def _wait(change: Change, effect: Effect, seconds: float | None, why: str) -> None:
     task = change.task
     if task.status != Status.IN_DOUBT:
-        change.audit(SYSTEM, "in_doubt", task.state, action=effect.action, key=effect.key)
+        change.audit(SYSTEM, "in_doubt", task.state, action=effect.name, key=effect.key)
     task.doubt()
     change.release()
     task.due_at = None if seconds is None else change.clock.after(seconds)
     failure = (
         f" ({effect.failure.get('error_message') or effect.failure['error_type']})" if effect.failure else ""
     )
-    change.explain("in_doubt", f"{effect.action} may or may not have happened{failure}. {why}")
+    change.explain("in_doubt", f"{effect.name} may or may not have happened{failure}. {why}")
 
 
 def _quiet_since(effect: Effect) -> datetime | None:

@@ -2,8 +2,10 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol
+from functools import partial
+from typing import Protocol, TypeVar
 
 from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
 from django.db.models import QuerySet
@@ -12,15 +14,20 @@ from django.db.models.functions import Now
 from agentflow.engine.attempt import Attempt, Ending
 from agentflow.engine.beginning import next_attempt
 from agentflow.engine.change import Change, lock_first, locked
-from agentflow.engine.concluding import conclude, conclude_late
+from agentflow.engine.concluding import conclude, conclude_late, withdraw
 from agentflow.engine.containment import contained
+from agentflow.engine.faults import Point, reach
 from agentflow.engine.performing import failure_event, perform
 from agentflow.engine.write import Fenced
 from agentflow.machine.actions import registry
-from agentflow.records.models import Task
+from agentflow.records.models import Pause, Span, Task
+
+RECONNECT_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+# An attempt whose intent has committed, and the task as that commit left it.
 Turn = tuple[Change, Attempt]
 
 
@@ -39,97 +46,137 @@ class Host(Protocol):
 
 def due_tasks() -> QuerySet[Task]:
     """A task whose action this process lacks is left to a worker that has it."""
-    return Task.objects.filter(due_at__lte=Now(), action__in=["", *registry]).order_by("due_at")
+    due = Task.objects.filter(due_at__lte=Now(), action__in=["", *registry])
+    return due.exclude(action__in=Pause.objects.values("action")).order_by("due_at")
 
 
-def run_one(host: Host) -> bool:
-    """Run the task that has been due longest until it has to wait. False if none is due."""
-    attempt = None
-    with transaction.atomic():
-        change = lock_first(due_tasks(), skip_locked=True)
-        if change is None:
-            return False
-        with contained(change):
-            begun = next_attempt(change, host.worker_id)
-            change.commit()
-            attempt = begun
-    turn = (change, attempt) if attempt else None
-    try:
-        while turn:
-            host.hold(turn[1])
-            turn = _run(host, *turn)
-    finally:
-        host.hold(None)
-    return True
+class Stepper:
+    """The work of one thread."""
 
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        # Attempts whose intent was sent to the database, and which have not been made.
+        self._intended: list[Attempt] = []
 
-def _run(host: Host, change: Change, attempt: Attempt) -> Turn | None:
-    if attempt.in_transaction:
-        return _run_in_transaction(host, change, attempt)
-    _let_go_of_connection()
-    ending = perform(attempt)
-    try:
-        return _advance(host, change, attempt, ending)
-    except Fenced:
-        pass
-    except Exception:
-        logger.exception(
-            "%s: recording %s failed, and will be tried again.", attempt.thread_id, attempt.action.name
-        )
-    return _record_patiently(host, attempt, ending)
+    def run_one(self) -> bool:
+        """Run the task that has been due longest until it has to wait. False if none is due."""
+        try:
+            found, turn = self.claim(due_tasks())
+            while turn:
+                turn = self.take(turn)
+        except (OperationalError, InterfaceError):
+            self._withdraw_unmade()
+            raise
+        finally:
+            self.host.hold(None)
+        return found
 
-
-def _run_in_transaction(host: Host, change: Change, attempt: Attempt) -> Turn | None:
-    """The action's writes and the step's commit together. The task's row is locked last."""
-    ending = Ending()
-    try:
+    def claim(self, tasks: QuerySet[Task]) -> tuple[bool, Turn | None]:
         with transaction.atomic():
-            ending = perform(attempt)
-            if ending.outcome:
-                with suppress(Fenced):
-                    return _advance(host, change, attempt, ending)
-                with locked(attempt.task_id) as change:
-                    if change.task.lease_token != attempt.token:
-                        raise Fenced("The engine had given up on this attempt, so it was rolled back.")
-                    return _advance(host, change, attempt, ending)
-            transaction.set_rollback(True)
-    except Exception as error:
-        ending.outcome, ending.failure = None, failure_event(error)
-    return _record_patiently(host, attempt, ending)
+            change = lock_first(tasks, skip_locked=True)
+            if change is None:
+                return False, None
+            with contained(change):
+                turn = self._next(change)
+                change.commit()
+                return True, turn
+        return True, None
+
+    def take(self, turn: Turn) -> Turn | None:
+        """Make the attempt and record it."""
+        change, attempt = turn
+        self._intended.remove(attempt)
+        self.host.hold(attempt)
+        reach(Point.BEFORE_CALL, attempt)
+        following = (self._in_transaction if attempt.in_transaction else self._outside)(change, attempt)
+        reach(Point.AFTER_COMMIT, attempt)
+        self._withdraw_unmade(but=following and following[1])
+        return following
+
+    def _outside(self, change: Change, attempt: Attempt) -> Turn | None:
+        _let_go_of_connection()
+        ending = perform(attempt)
+        reach(Point.AFTER_CALL, attempt)
+        reach(Point.BEFORE_COMMIT, attempt)
+        # On any trouble the slow way below looks at the task afresh, and reports what it cannot get past.
+        with suppress(Exception):
+            return self._advance(change, ending, is_locked=False)
+        return _patiently(partial(self._record, attempt, ending))
+
+    def _in_transaction(self, change: Change, attempt: Attempt) -> Turn | None:
+        """The action's writes and the step's commit together. The task's row is locked last."""
+        ending = Ending()
+        try:
+            with transaction.atomic():
+                ending = perform(attempt)
+                reach(Point.AFTER_CALL, attempt)
+                if ending.outcome:
+                    following = self._advance_or_raise(change, attempt, ending)
+                    reach(Point.BEFORE_COMMIT, attempt)
+                    return following
+                transaction.set_rollback(True)
+        except Exception as error:
+            ending.outcome, ending.failure = None, failure_event(error)
+        return _patiently(partial(self._record, attempt, ending))
+
+    def _advance_or_raise(self, change: Change, attempt: Attempt, ending: Ending) -> Turn | None:
+        with suppress(Fenced):
+            return self._advance(change, ending, is_locked=False)
+        with locked(attempt.task_id) as fresh:
+            if fresh.task.lease_token != attempt.token:
+                raise Fenced("The engine had given up on this attempt, so it was rolled back.")
+            return self._advance(fresh, ending)
+
+    def _advance(self, change: Change, ending: Ending, is_locked: bool = True) -> Turn | None:
+        """One write holds this attempt's result, the transition, and the next attempt's intent."""
+        conclude(change, ending)
+        turn = self._next(change) if self.host.may_continue() else None
+        # Without the lock, what this change knows of pauses is as old as the attempt.
+        change.commit(unless_paused=change.task.action if turn and not is_locked else "")
+        return turn
+
+    def _record(self, attempt: Attempt, ending: Ending) -> Turn | None:
+        with transaction.atomic():
+            change = lock_first(Task.objects.filter(pk=attempt.task_id))
+            assert change is not None
+            if change.task.lease_token == attempt.token:
+                with contained(change, ending):
+                    return self._advance(change, ending)
+            # Its spans are there if the write went through and only the reply was lost.
+            elif not Span.objects.filter(task_id=attempt.task_id, trace_id=attempt.token).exists():
+                conclude_late(change, attempt, ending)
+                change.commit()
+        return None
+
+    def _next(self, change: Change) -> Turn | None:
+        attempt = next_attempt(change, self.host.worker_id)
+        if attempt is None:
+            return None
+        self._intended.append(attempt)
+        reach(Point.BEFORE_INTENT, attempt)
+        return change, attempt
+
+    def _withdraw_unmade(self, but: Attempt | None = None) -> None:
+        """If such an intent did commit, it must not be left looking like an attempt that may have run."""
+
+        def take_back(attempt: Attempt) -> None:
+            with locked(attempt.task_id) as change:
+                withdraw(change, attempt)
+
+        for attempt in [attempt for attempt in self._intended if attempt is not but]:
+            _patiently(partial(take_back, attempt))
+            self._intended.remove(attempt)
 
 
-def _advance(host: Host, change: Change, attempt: Attempt, ending: Ending) -> Turn | None:
-    """One write holds this attempt's result, the transition, and the next attempt's intent."""
-    change.trace_id = attempt.token
-    conclude(change, ending)
-    following = next_attempt(change, host.worker_id) if host.may_continue() else None
-    change.commit()
-    return (change, following) if following else None
-
-
-def _record_patiently(host: Host, attempt: Attempt, ending: Ending) -> Turn | None:
-    """From a fresh look at the task. What an attempt did is worth waiting out a database restart for."""
+def _patiently(record: Callable[[], T]) -> T:
+    """What an attempt did is worth waiting out a database restart for."""
     while True:
         try:
-            return _record(host, attempt, ending)
+            return record()
         except (OperationalError, InterfaceError) as error:
-            logger.warning("%s: waiting for the database: %s", attempt.thread_id, error)
+            logger.warning("Waiting for the database, to record a step: %s", error)
             _let_go_of_connection()
-            time.sleep(0.5)
-
-
-def _record(host: Host, attempt: Attempt, ending: Ending) -> Turn | None:
-    with transaction.atomic():
-        change = lock_first(Task.objects.filter(pk=attempt.task_id))
-        assert change is not None
-        if change.task.lease_token == attempt.token:
-            with contained(change, ending):
-                return _advance(host, change, attempt, ending)
-        else:
-            change.trace_id = attempt.token
-            conclude_late(change, attempt, ending)
-            change.commit()
-    return None
+            time.sleep(RECONNECT_SECONDS)
 
 
 def _let_go_of_connection() -> None:

@@ -1,6 +1,7 @@
 """Timers. Every worker sweeps, so there is no scheduler to keep alive."""
 
 from collections.abc import Callable
+from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -12,10 +13,13 @@ from agentflow.engine.concluding import give_up
 from agentflow.engine.containment import contained
 from agentflow.machine import events
 from agentflow.machine.events import Event
-from agentflow.records.models import Task
+from agentflow.records.audit import SYSTEM
+from agentflow.records.models import Secret, Status, Task
 
 # Of each kind in one sweep, so that a flood of deadlines does not keep lapsed leases waiting.
 BATCH = 200
+# After a task ends, for as long as somebody may still want it compensated or run again.
+KEEP_SECRETS = timedelta(days=30)
 
 
 def fire_deadlines() -> int:
@@ -35,8 +39,19 @@ def reclaim_lapsed() -> int:
     return _each(Task.objects.filter(lease_until__lte=Now()).order_by("lease_until"), reclaim)
 
 
+def wipe_secrets() -> int:
+    def wipe(change: Change) -> None:
+        count = Secret.objects.filter(task=change.task).exclude(ciphertext="").update(ciphertext="")
+        change.audit(SYSTEM, "wipe_secrets", change.task.status, count=count)
+
+    kept = Secret.objects.exclude(ciphertext="").values("task")
+    ended = Task.objects.filter(pk__in=kept, ended_at__lt=Now() - KEEP_SECRETS)
+    ended = ended.exclude(status__in=[Status.COMPENSATING, Status.IN_DOUBT])
+    return sum(iter(lambda: _each(ended, wipe), 0))
+
+
 def fence_overrun(attempt: Attempt) -> int:
-    message = f"{attempt.action.name} ran past its timeout of {attempt.action.timeout:g} s."
+    message = f"{attempt.name} ran past its timeout of {attempt.action.timeout:g} s."
     held = Task.objects.filter(pk=attempt.task_id, lease_token=attempt.token)
     return _each(held, lambda change: give_up(change, "TimeoutError", message))
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from django.db import connection
 from django.db.models import Model
 
-from agentflow.records.models import Task
+from agentflow.records.models import Pause, Task
 
 M = TypeVar("M", bound=Model)
 
@@ -47,12 +47,16 @@ class Write:
     def rows(self, model: type[M]) -> list[M]:
         return [row for row in (*self._tracked, *self.new) if isinstance(row, model)]
 
+    def stored(self, name: str) -> Any:
+        """A field of the task as the database has it."""
+        return self._tracked[self.task][name]
+
     @property
     def pending(self) -> bool:
         return bool(self.new) or any(self._changed(row) for row in self._tracked)
 
-    def execute(self) -> None:
-        parts = [self._insert_task() if self.task._state.adding else self._update_task()]
+    def execute(self, unless_paused: str = "") -> None:
+        parts = [self._insert_task() if self.task._state.adding else self._update_task(unless_paused)]
         for row in self._tracked:
             if row is not self.task and (names := self._changed(row)):
                 sql, params = _update(row, names)
@@ -74,13 +78,12 @@ class Write:
         sql, params = _insert([self.task])
         return f"{sql} ON CONFLICT (thread_id) DO NOTHING RETURNING 1", params
 
-    def _update_task(self) -> tuple[str, list[Any]]:
+    def _update_task(self, unless_paused: str) -> tuple[str, list[Any]]:
         sql, params = _update(self.task, self._changed(self.task) or ["updated_at"])
         unchanged = " AND ".join(f"{name} IS NOT DISTINCT FROM %s" for name in _SEEN)
-        return f"{sql} AND {unchanged} RETURNING 1", [
-            *params,
-            *(self._tracked[self.task][name] for name in _SEEN),
-        ]
+        not_paused = f"NOT EXISTS (SELECT FROM {Pause._meta.db_table} WHERE action = %s)"
+        seen = (self._tracked[self.task][name] for name in _SEEN)
+        return f"{sql} AND {unchanged} AND {not_paused} RETURNING 1", [*params, *seen, unless_paused]
 
     def _changed(self, row: Model) -> list[str]:
         before, now = self._tracked[row], vars(row)

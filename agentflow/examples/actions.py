@@ -1,3 +1,4 @@
 """Importing this registers every example's actions."""
 
+import agentflow.examples.order.actions
 import agentflow.examples.report.actions  # noqa: F401

@@ -9,7 +9,7 @@ from agentflow.machine.errors import Invalid
 from agentflow.machine.events import RESERVED
 from agentflow.machine.signature import Signature
 from agentflow.machine.step import Outcome
-from agentflow.machine.values import Data, plain_object
+from agentflow.machine.values import Data, digest, plain, plain_object
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -39,6 +39,7 @@ class Action(Generic[P, R]):
         settle: float,
         key_ttl: float,
         cost: Decimal,
+        key: Callable[..., Any] | None = None,
     ) -> None:
         self.function, self.name, self.__doc__ = function, function.__name__, function.__doc__
         self.emits, self.effect, self.needs_approval = emits, effect, needs_approval
@@ -46,6 +47,10 @@ class Action(Generic[P, R]):
         self.signature = Signature(function)
         self.checker: Callable[..., Any] | None = None
         self.undoer: Callable[..., Any] | None = None
+        self.undo_checker: Callable[..., Any] | None = None
+        self.key = key
+        if key and (effect == "none" or not self._key_parameters() <= set(self.signature.names)):
+            raise ValueError(f"{self.name}: key= needs an effect, and may take only the action's parameters.")
         if effect not in get_args(EffectKind):
             raise ValueError(f"{self.name}: effect must be one of {get_args(EffectKind)}, not {effect!r}.")
         if taken := RESERVED.intersection(emits):
@@ -59,14 +64,31 @@ class Action(Generic[P, R]):
 
     def check(self, function: F) -> F:
         """Register how to ask the provider: return the result if the effect happened, else None."""
-        self.checker = function
+        self.checker = self._fitting(function, "step")
         return function
 
     def undo(self, function: F) -> F:
         """Register the compensation. It takes the step, the result, and the action's arguments."""
         self._refuse_async_transaction(function)
-        self.undoer = function
+        self.undoer = self._fitting(function, "step", "result")
         return function
+
+    def undo_check(self, function: F) -> F:
+        """Register how to ask whether the undo happened: return any dict if it did, else None."""
+        self.undo_checker = self._fitting(function, "step", "result")
+        return function
+
+    def shared_key(self, bound: dict[str, Any]) -> str:
+        """What makes this call the same effect in any thread, or "" without `key=`."""
+        if self.key is None:
+            return ""
+        try:
+            value = self.key(**{name: bound[name] for name in self._key_parameters()})
+        except Exception as error:
+            raise Invalid(f"The key= of {self.name} raised {type(error).__name__}: {error}") from None
+        if value is None:
+            raise Invalid(f"The key= of {self.name} returned None.")
+        return digest([self.name, plain(value, "key")])
 
     def read_result(self, returned: Any, notes: list[str]) -> Outcome:
         """What the function returned, as an event and JSON data."""
@@ -81,6 +103,21 @@ class Action(Generic[P, R]):
     def describe(self) -> Data:
         """What a published version remembers of this action."""
         return {"emits": list(self.emits), "effect": self.effect, "schema_hash": self.signature.hash}
+
+    def _key_parameters(self) -> set[str]:
+        declared = inspect.signature(self.key).parameters.values() if self.key else ()
+        if any(parameter.kind == parameter.VAR_KEYWORD for parameter in declared):
+            return set(self.signature.names)
+        return {parameter.name for parameter in declared}
+
+    def _fitting(self, function: F, *leading: str) -> F:
+        """Found at import, and not in the middle of a recovery."""
+        try:
+            inspect.signature(function).bind(*leading, **dict.fromkeys(self.signature.names))
+        except TypeError:
+            expected = ", ".join([*leading, *self.signature.names])
+            raise TypeError(f"{function.__name__} must take ({expected}), to go with {self.name}.") from None
+        return function
 
     def _refuse_async_transaction(self, function: Callable[..., Any]) -> None:
         if self.effect == "database" and inspect.iscoroutinefunction(function):
@@ -103,6 +140,7 @@ def action(
     settle: float = DEFAULT_SETTLE,
     key_ttl: float = DEFAULT_KEY_TTL,
     cost: float | Decimal = 0,
+    key: Callable[..., Any] | None = None,
 ) -> Callable[[Callable[P, R]], Action[P, R]]: ...
 def action(
     function: Callable[..., Any] | None = None,
@@ -115,6 +153,7 @@ def action(
     settle: float = DEFAULT_SETTLE,
     key_ttl: float = DEFAULT_KEY_TTL,
     cost: float | Decimal = 0,
+    key: Callable[..., Any] | None = None,
 ) -> Any:
     """Register a function under its own name, for state tables to use. Times are in seconds."""
 
@@ -128,6 +167,7 @@ def action(
             settle=settle,
             key_ttl=key_ttl,
             cost=Decimal(str(cost)),
+            key=key,
         )
         earlier = registry.get(made.name)
         if earlier and earlier.function.__module__ != function.__module__:

@@ -1,8 +1,14 @@
 """A file, as the context and an action's parameters hold it."""
 
+import hashlib
+import mimetypes
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
+
+from agentflow.machine.errors import Invalid, TooLarge
+
+MAX_FILE_BYTES = 50 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,17 @@ class File:
         if not isinstance(value, dict) or not {"name", "sha256"} <= value.keys():
             return None
         return cls(**value) if all(type(item) is shape.get(key) for key, item in value.items()) else None
+
+
+def describe(name: str, content: bytes | str) -> tuple[File, bytes]:
+    """The reference to some content, and the bytes to store for it."""
+    data = content.encode() if isinstance(content, str) else bytes(memoryview(content))
+    if not 0 < len(name) <= 255 or not name.isprintable() or "/" in name:
+        raise Invalid(f"{name[:300]!r} is not a file name: use up to 255 printable characters and no slash.")
+    if len(data) > MAX_FILE_BYTES:
+        raise TooLarge(f"{name} is {len(data):,} bytes, and the limit is {MAX_FILE_BYTES:,}.")
+    content_type = mimetypes.guess_type(name)[0] or File.content_type
+    return File(name, hashlib.sha256(data).hexdigest(), len(data), content_type), data
 
 
 def files_in(value: Any) -> Iterator[File]:

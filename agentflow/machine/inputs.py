@@ -19,10 +19,13 @@ def check_input(program: Program, registry: Mapping[str, AnyAction], given: Data
             raise Invalid(f"input.{name} is missing, and {action.name} needs it.{close}")
 
 
-def check_edits(program: Program, registry: Mapping[str, AnyAction], gate: str, edited: Data) -> None:
-    for action, name in _read_unchanged(program, registry, gate):
-        if name in edited:
-            action.signature.validate(name, edited[name], f"edits.{name}")
+def check_changes(
+    program: Program, registry: Mapping[str, AnyAction], state: str, changed: Data, place: str
+) -> None:
+    """For an approver's edits, or an operator's correction, to a task in `state`."""
+    for action, name in _read_unchanged(program, registry, state):
+        if name in changed:
+            action.signature.validate(name, changed[name], f"{place}.{name}")
 
 
 def _read_unchanged(

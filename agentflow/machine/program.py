@@ -124,3 +124,12 @@ class Program:
                 yield n, row
                 if not row.guard:
                     break
+
+    def reachable(self, *start: str) -> set[str]:
+        """These states, and all that rows lead to from them."""
+        seen, frontier = set(start), list(start)
+        while frontier:
+            fresh = {row.next for _, row in self.exits(frontier.pop()) if row.next in self._rows} - seen
+            seen |= fresh
+            frontier += fresh
+        return seen

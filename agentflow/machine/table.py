@@ -18,7 +18,7 @@ _DURATION_PART = r"(\d{1,12}(?:\.\d{1,9})?) ?(ms|s|m|h|d|w) ?"
 _MAX_SECONDS = 3650 * 86400
 
 
-def _seconds(value: Any) -> Any:
+def to_seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     if re.fullmatch(r"\d+(\.\d+)?", value):
@@ -40,7 +40,7 @@ def _workflow_name(name: str) -> str:
     return name
 
 
-Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=_MAX_SECONDS)]
+Seconds = Annotated[float, BeforeValidator(to_seconds), Field(ge=0, le=_MAX_SECONDS)]
 Period = Annotated[Seconds, Field(gt=0)]
 Name = Annotated[str, Field(max_length=MAX_NAME), AfterValidator(_printable)]
 Names = tuple[Name, ...]

@@ -10,7 +10,7 @@ from agentflow.machine.expressions import ExpressionError, compile_expression, e
 from agentflow.machine.program import Kind, Program
 from agentflow.machine.scope import Scope, reads_event
 from agentflow.machine.snapshot import RESUMABLE, Next, Place, Snapshot
-from agentflow.machine.table import CHECKPOINT, ENDINGS, Row
+from agentflow.machine.table import CHECKPOINT, ENDINGS, Row, Table
 from agentflow.machine.values import Data
 
 # Doubling stops here, unless the table's first wait is longer still.
@@ -43,6 +43,18 @@ def halt(program: Program, snapshot: Snapshot, cause: str, reason: str) -> Snaps
     """Fail the task where it stands, for a cause that no row can handle."""
     failed = _Move(program, snapshot, ()).fail(snapshot, cause, reason)
     return replace(failed, sequence=snapshot.sequence + 1)
+
+
+def stop(snapshot: Snapshot, ending: Next, cause: str, reason: str) -> Snapshot:
+    """End the task where it stands, on an operator's word."""
+    return replace(
+        snapshot, sequence=snapshot.sequence + 1, next=ending, cause=cause, reason=reason, backoff=0.0
+    )
+
+
+def backoff(table: Table, retries: int) -> float:
+    """Seconds to wait before retry number `retries`, before jitter."""
+    return float(min(table.backoff * 2 ** min(max(retries - 1, 0), 30), max(table.backoff, MAX_BACKOFF)))
 
 
 class _Move:
@@ -149,9 +161,7 @@ class _Move:
         return self.fail(now, event.name, _describe(event))
 
     def _back_off(self, now: Snapshot) -> Snapshot:
-        doublings = min(now.automatic_retries.get(now.state, 1) - 1, 30)
-        first = self.table.backoff
-        return replace(now, backoff=min(first * 2**doublings, max(first, MAX_BACKOFF)))
+        return replace(now, backoff=backoff(self.table, now.automatic_retries.get(now.state, 0)))
 
     def _leave(self, now: Snapshot, row: Row, event: Event) -> Snapshot:
         if row.event == events.RETRY:

@@ -7,11 +7,14 @@ import stat
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import psycopg
+from django.core.management import call_command
+from django.db import connection
 
 from agentflow.home import DATABASE_NAME, DATABASE_USER, Home
 from agentflow.ops.binaries import as_account, find_binaries, server_account
@@ -128,3 +131,17 @@ class Postgres:
 
     def _failure(self, doing: str) -> CannotRun:
         return CannotRun(f"PostgreSQL could not {doing}, and {self.log} says why.")
+
+
+@contextmanager
+def throwaway(home: Home, fsync: bool = False) -> Iterator[Postgres]:
+    """For tests: a migrated database in the home that this process's settings name."""
+    server = Postgres(home, fsync="on" if fsync else "off")
+    try:
+        server.start()
+        call_command("migrate", verbosity=0)
+        yield server
+    finally:
+        connection.close()
+        connection.close_pool()  # type: ignore[attr-defined]
+        server.stop()

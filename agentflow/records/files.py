@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import mimetypes
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,24 +9,17 @@ from typing import TypeVar
 
 from django.db import connection
 
-from agentflow.machine.errors import Invalid, NotFound, TooLarge
-from agentflow.machine.files import File
+from agentflow.machine.errors import Invalid, NotFound
+from agentflow.machine.files import File, describe
 from agentflow.records.models import StoredFile
-
-MAX_FILE_BYTES = 50 * 1024 * 1024
 
 T = TypeVar("T")
 
 
 def save_file(name: str, content: bytes | str) -> File:
-    data = content.encode() if isinstance(content, str) else bytes(memoryview(content))
-    if not 0 < len(name) <= 255 or not name.isprintable() or "/" in name:
-        raise Invalid(f"{name[:300]!r} is not a file name: use up to 255 printable characters and no slash.")
-    if len(data) > MAX_FILE_BYTES:
-        raise TooLarge(f"{name} is {len(data):,} bytes, and the limit is {MAX_FILE_BYTES:,}.")
-    stored = StoredFile(sha256=hashlib.sha256(data).hexdigest(), content=data)
-    _query(lambda: StoredFile.objects.bulk_create([stored], ignore_conflicts=True))
-    return File(name, stored.sha256, len(data), mimetypes.guess_type(name)[0] or File.content_type)
+    file, data = describe(name, content)
+    _query(lambda: StoredFile.objects.bulk_create([StoredFile(file.sha256, data)], ignore_conflicts=True))
+    return file
 
 
 def read_file(sha256: str) -> bytes:

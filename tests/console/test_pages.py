@@ -64,3 +64,19 @@ def test_a_queued_task_says_when_no_worker_will_take_it(client, failed):
 
 def test_the_mailbox_exists_only_in_the_demo(client, failed):
     assert client.get("/mailbox/").status_code == 404
+
+
+@pytest.mark.parametrize(("happened", "sends"), [("yes", 1), ("no", 2)])
+def test_an_operator_settles_an_unknown_effect_from_the_task_page(client, cast, flows, happened, sends):
+    publish_report()
+    send = flows.stub("send_report", TimeoutError("no reply"), {})
+    thread = flows.start("report", {"recipients": ["a@example.com"]}, thread_id="t")
+    thread.decide("approve")
+    client.force_login(cast.operator)
+    url = f"/tasks/t/effects/{thread.task.effect_id}/resolve/"
+    page = client.get("/tasks/t/").text
+    assert ("may or may not have happened (no reply)" in page, url in page) == (True, True)
+    assert client.post(url, {"reason": "I asked", "sequence": 4}).status_code == 422
+    client.post(url, {"reason": "I asked", "sequence": 4, "happened": happened})
+    flows.advance(5)
+    assert (thread.status, len(send.calls)) == ("completed", sends)

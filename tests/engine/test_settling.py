@@ -1,11 +1,11 @@
 import pytest
-from django.db.models.functions import Now
+from django.db import OperationalError
 
 from agentflow import NotPerformed, action, engine
-from agentflow.engine import steps
+from agentflow.engine.write import Write
 from agentflow.examples.models import Report
-from agentflow.records.models import Worker
-from tests.support.inline import advance, begin, context, run, states
+from agentflow.machine.errors import Conflict, Invalid
+from tests.support.inline import Frozen, advance, context, run, states
 from tests.support.tables import one_step, publish
 
 RETRY_ROWS = "WORK | error | retry_count < 3 | | WORK\nWORK | timeout | retry_count < 3 | | WORK"
@@ -102,11 +102,11 @@ def test_with_no_check_the_task_stays_in_doubt_whatever_the_table_says():
 
 def test_finding_nothing_does_not_count_while_the_worker_may_be_alive():
     bank = Bank()
-    host, _, _ = begin(bank.task)
+    frozen = Frozen(bank.task)
     for _ in range(3):
         advance(3600)
         assert (run(bank.task).status, bank.calls) == ("in_doubt", [])
-    Worker.objects.filter(pk=host.worker_id).update(gone_at=Now())
+    frozen.worker.die()
     advance(29)
     assert run(bank.task).status == "in_doubt"
     advance(60)
@@ -115,19 +115,19 @@ def test_finding_nothing_does_not_count_while_the_worker_may_be_alive():
 
 def test_a_late_success_settles_an_unknown_effect():
     bank = Bank(check=False)
-    frozen = begin(bank.task)
+    frozen = Frozen(bank.task)
     advance(16)
     assert run(bank.task).status == "in_doubt"
-    steps._run(*frozen)
+    frozen.thaw()
     assert (run(bank.task).status, context(bank.task), len(bank.calls)) == ("completed", {"via": "call"}, 1)
 
 
 def test_a_late_not_performed_lets_the_task_go_on():
     bank = Bank((False, NotPerformed()), check=False)
-    frozen = begin(bank.task)
+    frozen = Frozen(bank.task)
     advance(16)
     run()
-    steps._run(*frozen)
+    frozen.thaw()
     assert (run(bank.task).status, len(bank.charged)) == ("completed", 1)
 
 
@@ -139,10 +139,10 @@ def test_a_fenced_worker_cannot_move_the_task_or_commit_its_database_writes():
 
     one_step("write")
     task = engine.start("flow", {})
-    frozen = begin(task)
+    frozen = Frozen(task)
     advance(16)
     sequence = run(task).sequence
-    assert steps._run(*frozen) is None
+    assert frozen.thaw() is None
     assert (run(task).sequence, context(task), Report.objects.get().key) == (sequence, {"attempt": 2}, "2")
 
 
@@ -207,3 +207,69 @@ def test_a_done_effect_met_again_is_reused_unless_its_arguments_differ(second_pr
     """)
     task = run(engine.retry(run(engine.start("flow", {})), reason="again"))
     assert (task.cause, charges) == (cause, [1])
+
+
+@pytest.mark.parametrize(("happened", "via", "calls"), [(True, "operator", 1), (False, "call", 2)])
+def test_an_operator_resolves_what_nobody_else_can(cast, happened, via, calls):
+    bank = Bank((happened, TimeoutError()), check=False)
+    effect = run(bank.task).effects.get()
+    said = {"happened": happened, "reason": "I rang the bank", "by": cast.operator}
+    engine.resolve(effect.pk, result={"via": "operator"} if happened else None, **said)
+    with pytest.raises(Conflict):
+        engine.resolve(effect.pk, **said)
+    assert (run(bank.task).status, context(bank.task), len(bank.calls)) == ("completed", {"via": via}, calls)
+    assert bank.task.audit.get(actor="operator").details["comment"] == "I rang the bank"
+
+
+def test_resolving_an_action_with_several_events_must_name_one():
+    @action(emits=["done", "declined"])
+    def charge(step):
+        raise ConnectionError
+
+    one_step("charge", "WORK | declined | | | @cancelled")
+    task = run(engine.start("flow", {}))
+    with pytest.raises(Invalid, match="done, declined"):
+        engine.resolve(task.effect_id, happened=True, reason="r")
+    engine.resolve(task.effect_id, happened=True, event="declined", reason="r")
+    assert run(task).status == "cancelled"
+
+
+@pytest.mark.parametrize("retried_first", [False, True])
+def test_a_late_success_that_contradicts_a_resolution_is_flagged(retried_first):
+    bank = Bank(check=False)
+    frozen = Frozen(bank.task)
+    advance(16)
+    engine.resolve(run(bank.task).effect_id, happened=False, reason="It seemed not to have")
+    if retried_first:
+        run()
+    frozen.thaw()
+    effect = run(bank.task).effects.get()
+    assert (effect.status, len(bank.calls)) == ("done", 1 + retried_first)
+    assert "succeeded after it was settled as not performed" in effect.flag
+    assert bank.task.audit.filter(action="contradiction").count() == 1
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_losing_the_connection_around_a_steps_write_repeats_nothing_and_leaves_nothing_in_doubt(
+    monkeypatch, committed
+):
+    calls, execute = [], Write.execute
+
+    @action(emits="done")
+    def call(step, name: str):
+        calls.append(name)
+
+    def lose_connection(write, *arguments):
+        monkeypatch.setattr(Write, "execute", execute)
+        if committed:
+            execute(write, *arguments)
+        raise OperationalError("server closed the connection")
+
+    rows = "INIT | task_received | | | A\nA | done | | call | B | with: {name: \"'a'\"}\nB | done | | call | @completed | with: {name: \"'b'\"}"
+    publish(rows, "backoff: 0")
+    task = engine.start("flow", {})
+    frozen = Frozen(task)
+    monkeypatch.setattr(Write, "execute", lose_connection)
+    while frozen.thaw():
+        pass
+    assert (run(task).status, calls, task.spans.count()) == ("completed", ["a", "b"], 2)

@@ -12,13 +12,12 @@ from django.utils import timezone
 from pydantic import AfterValidator
 
 from agentflow import File, NotPerformed, Outcome, action, engine
-from agentflow.engine import steps
 from agentflow.examples.models import Report
 from agentflow.machine.actions import registry
 from agentflow.machine.errors import Conflict, Invalid
 from agentflow.records.models import Checkpoint, Span, Task
 from agentflow.records.verify import verify
-from tests.support.inline import advance, begin, context, run, states
+from tests.support.inline import Frozen, advance, context, run, states
 from tests.support.tables import one_step, publish
 
 
@@ -74,10 +73,10 @@ def test_a_step_is_one_statement_holding_its_result_its_transition_and_the_next_
         return {"n": n + 1}
 
     publish("INIT | task_received | | | W\nW | done | context.n < 6 | call | W\nW | done | | | @completed")
-    host, *turn = begin(engine.start("flow", {"n": 0}))
+    frozen = Frozen(engine.start("flow", {"n": 0}))
     for _ in range(6):
         with CaptureQueriesContext(connection) as queries:
-            turn = steps._run(host, *turn)
+            turn = frozen.thaw()
         assert len(queries) == 1
     assert (turn, Task.objects.get().status) == (None, "completed")
 

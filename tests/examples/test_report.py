@@ -6,10 +6,11 @@ import pypdfium2
 import pytest
 
 from agentflow import File, engine
+from agentflow.examples.models import Report
 from agentflow.ops.demo.mailbox import Mailbox, serving
 from tests.support.inline import answer, context, run
 from tests.support.processes import free_port
-from tests.support.tables import publish_report
+from tests.support.tables import REPORT, publish_report
 
 
 class Refusing(Mailbox):
@@ -82,6 +83,20 @@ def test_a_send_that_certainly_did_nothing_says_so(send, kind, options, status, 
     task, mails = send(kind, **options)
     assert (task.status, task.cause, mails) == (status, cause, [])
     assert task.effects.get(action="send_report").status == "not_performed"
+
+
+def test_compensation_makes_the_last_approved_report_current_again(flows):
+    def report(decision):
+        thread = flows.start("report", {"recipients": ["a@example.com"]})
+        thread.decide(decision)
+        return thread
+
+    flows.publish(REPORT)
+    flows.stub("send_report")
+    _, approved, _, last = report("approve"), report("approve"), report("reject"), report("approve")
+    last.compensate()
+    assert Report.objects.get(is_current=True).sha256 == approved.context["report"]["sha256"]
+    assert (last.status, last.task.reason) == ("compensated", "Still standing, with no undo: send_report.")
 
 
 def test_silence_after_data_stops_the_task_instead_of_sending_twice(send):

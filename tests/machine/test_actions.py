@@ -51,7 +51,10 @@ def test_the_schema_hash_sees_inside_models():
     assert signature(int) == signature(int) != signature(str)
 
 
-@pytest.mark.parametrize("options", [{"effect": "maybe"}, {"emits": "approve"}, {"timeout": 0}, {"cost": -1}])
+@pytest.mark.parametrize(
+    "options",
+    [{"effect": "maybe"}, {"emits": "approve"}, {"timeout": 0}, {"cost": -1}, {"key": lambda order: order}],
+)
 def test_a_bad_declaration_fails_at_import(options):
     with pytest.raises(ValueError, match="work"):
 
@@ -64,6 +67,16 @@ def test_a_database_effect_cannot_be_async():
 
         @action(effect="database")
         async def work(step): ...
+
+
+def test_a_check_or_undo_that_does_not_fit_its_action_fails_at_import():
+    @action
+    def pay(step, amount: int): ...
+
+    with pytest.raises(TypeError, match=r"must take \(step, result, amount\)"):
+        pay.undo(lambda step, amount: None)
+    with pytest.raises(TypeError, match=r"must take \(step, amount\)"):
+        pay.check(lambda step: None)
 
 
 def test_two_modules_cannot_define_one_name():

@@ -80,6 +80,7 @@ def test_a_mistake_in_the_rows_is_named_with_its_place(old, new, message):
         ("states: {GAET: {deadline: 1d}}", "states.GAET: No row has this state. Did you mean 'GATE'"),
         ("states: {WORK: {approval: {quorum: 2}}}", "does not apply: WORK is a state with work"),
         ("states: {PAY: {approved_by: WORK}}", "There is no gate 'WORK'"),
+        ("secret: [amount]\nstates: {GATE: {approval: {editable: [amount]}}}", "not kept secret"),
         ("guards: {a: b, b: a}", "This guard uses itself"),
         ("guards: {context: 'true'}", "not that of a variable"),
     ],

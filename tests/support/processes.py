@@ -19,11 +19,14 @@ from agentflow.records.models import Task, Worker
 
 ROOT = Path(__file__).parents[2]
 AGENTFLOW = [sys.executable, "-m", "agentflow"]
+RESPAWNING = [sys.executable, "-m", "tests.support.respawn"]
 
 
 def environment(**variables):
     inherited = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
-    return inherited | {f"AGENTFLOW_{name.upper()}": str(value) for name, value in variables.items()}
+    return inherited | {
+        f"AGENTFLOW_{name.upper()}": str(value) for name, value in variables.items() if value is not None
+    }
 
 
 def agentflow(*arguments, command=AGENTFLOW, cwd=ROOT, **variables):

@@ -42,3 +42,13 @@ def kill_worker(step, url: str):
 
 charge.check(find)
 charge_quickly.check(find)
+
+
+@action(emits="done", effect="none")
+def look(step):
+    pass
+
+
+@action(emits="done", key=lambda order: order)
+def charge_once(step, url: str, order: int):
+    return call(url, step.key)

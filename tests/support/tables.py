@@ -8,6 +8,7 @@ from agentflow.machine.actions import registry
 from agentflow.machine.program import Program
 
 REPORT = Path(str(files("agentflow.examples.report") / "report.yaml"))
+ORDER = Path(str(files("agentflow.examples.order") / "order.yaml"))
 
 
 def source(rows, settings="", name="flow"):

@@ -8,6 +8,21 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Account",
+            fields=[
+                ("name", models.CharField(max_length=50, primary_key=True, serialize=False)),
+                ("cents", models.PositiveBigIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Product",
+            fields=[
+                ("sku", models.CharField(max_length=50, primary_key=True, serialize=False)),
+                ("in_stock", models.PositiveIntegerField()),
+                ("cents", models.PositiveIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Report",
             fields=[
                 (
@@ -21,6 +36,7 @@ class Migration(migrations.Migration):
                 ("quarter", models.IntegerField()),
                 ("sha256", models.CharField(max_length=64)),
                 ("is_current", models.BooleanField(default=True)),
+                ("is_withdrawn", models.BooleanField(default=False)),
             ],
         ),
     ]

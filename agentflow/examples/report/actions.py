@@ -1,17 +1,17 @@
 import sqlite3
 from contextlib import closing
 from importlib.resources import files
-from typing import Annotated
+from typing import Annotated, Any
 
-from django.core.exceptions import ValidationError
 from django.core.mail import EmailMessage
-from django.core.validators import validate_email
-from pydantic import AfterValidator, Field
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from agentflow import File, Step, action
 from agentflow.actions import smtp
 from agentflow.examples.models import Report
+from agentflow.machine.files import files_in
+from agentflow.records.models import Grant
 
 BY_REGION = """
     SELECT region, sum(orders) AS orders, sum(revenue) AS revenue
@@ -19,16 +19,8 @@ BY_REGION = """
 """
 
 
-def _address(text: str) -> str:
-    try:
-        validate_email(text)
-    except ValidationError:
-        raise ValueError(f"{text!r} is not an email address") from None
-    return text
-
-
 Quarter = Annotated[int, Field(ge=1, le=4, strict=True)]
-Recipients = Annotated[list[Annotated[str, AfterValidator(_address)]], Field(min_length=1)]
+Recipients = Annotated[list[smtp.Address], Field(min_length=1)]
 
 
 class Region(TypedDict):
@@ -67,6 +59,24 @@ def generate_report(step: Step, regions: list[Region], quarter: Quarter = 4) -> 
     Report.objects.filter(quarter=quarter, is_current=True).update(is_current=False)
     Report.objects.create(thread_id=step.thread_id, key=step.key, quarter=quarter, sha256=report.sha256)
     return {"report": report}
+
+
+@generate_report.undo
+def withdraw_report(step: Step, result: dict[str, Any], regions: list[Region], quarter: Quarter) -> None:
+    """Withdraw the draft, and make the last approved report the current one again."""
+    reports = Report.objects.filter(quarter=quarter)
+    reports.filter(sha256=result["report"]["sha256"]).update(is_current=False, is_withdrawn=True)
+    if not reports.filter(is_current=True).exists():
+        approved = (
+            r for r in reports.filter(is_withdrawn=False).order_by("-pk").iterator() if _was_approved(r)
+        )
+        if last := next(approved, None):
+            reports.filter(pk=last.pk).update(is_current=True)
+
+
+def _was_approved(report: Report) -> bool:
+    grants = Grant.objects.filter(task__thread_id=report.thread_id)
+    return any(file.sha256 == report.sha256 for grant in grants for file in files_in(grant.subject))
 
 
 # SMTP cannot be asked whether it took a message, so this has no check.

@@ -7,6 +7,7 @@ from agentflow.machine.checks.expressions import check_expressions
 from agentflow.machine.checks.grants import check_grants
 from agentflow.machine.checks.paths import check_paths
 from agentflow.machine.checks.rows import check_rows
+from agentflow.machine.checks.secrets import check_secrets
 from agentflow.machine.checks.states import check_states
 from agentflow.machine.findings import Finding
 from agentflow.machine.program import Program
@@ -17,7 +18,7 @@ def check(table: Table, registry: Mapping[str, AnyAction]) -> list[Finding]:
     """Errors and warnings. A stage runs only if those before it found no error, which it would echo."""
     program = Program.freeze(table, registry)
     stages = (
-        lambda: (*check_rows(program, registry), *check_expressions(table)),
+        lambda: (*check_rows(program, registry), *check_expressions(table), *check_secrets(table)),
         lambda: check_states(program, registry),
         lambda: (*check_paths(program), *check_grants(program, registry)),
     )

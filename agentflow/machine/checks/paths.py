@@ -10,14 +10,13 @@ from agentflow.machine.table import CHECKPOINT, ENDINGS
 
 
 def check_paths(program: Program) -> Iterator[Finding]:
-    onward = {state: {row.next for _, row in program.exits(state)} for state in program.states}
     back: dict[str, set[str]] = defaultdict(set)
-    for state, targets in onward.items():
-        for target in targets:
-            back[target].add(state)
+    for state in program.states:
+        for _, row in program.exits(state):
+            back[row.next].add(state)
     # A task that fails where it stands can be retried from any state.
     retried_to = [row.next for _, row in program.rows("*", events.RETRY)]
-    reachable = _spread([program.initial, *retried_to], onward)
+    reachable = program.reachable(program.initial, *retried_to)
     failed = [state for state in program.states if program.kind(state) == Kind.FAILED]
     can_end = _spread([*ENDINGS, CHECKPOINT, *failed], back)
     for state in program.states:

@@ -59,6 +59,9 @@ def _check_events(program: Program, state: str) -> Iterator[Finding]:
                 )
         elif event == events.TIMEOUT and kind in _WAITING and not program.settings(state).deadline:
             yield Finding(place, f"{state} has no deadline, so it never times out.", is_error=False)
+    if kind == Kind.ASK:
+        message = "The inbox does not show questions, so only a deadline or an outside event ends this wait."
+        yield Finding(("states", state, "ask"), message, is_error=False)
     if kind == Kind.ASK and not program.rows(state, events.ANSWERED):
         yield Finding(("states", state, "ask"), f"{state} asks a question and has no {events.ANSWERED} row.")
 

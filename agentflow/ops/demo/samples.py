@@ -9,6 +9,7 @@ from django.db import transaction
 from agentflow import engine
 from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role
+from agentflow.examples.models import Account, Product
 from agentflow.home import Home
 from agentflow.machine import formats
 from agentflow.records.models import Workflow
@@ -22,6 +23,13 @@ REPORTS = {
     2: ["board@example.com", "finance@example.com", "sales@example.com"],
     3: ["finance@example.com", "sales@example.com"],
     4: ["finance@example.com"],
+}
+ORDER = {
+    "order_id": "1001",
+    "sku": "desk-lamp",
+    "quantity": 2,
+    "account": "office",
+    "email": "office@example.com",
 }
 
 
@@ -41,8 +49,12 @@ def add_samples(home: Home) -> None:
         user.set_password(password)
         user.save()
     agent = add_user("agent", "agent@example.com", [Role.AGENT])
-    table = files("agentflow.examples.report").joinpath("report.yaml")
-    engine.publish(formats.load(table.read_bytes(), table.name))
+    for name in ("report", "order"):
+        table = files(f"agentflow.examples.{name}").joinpath(f"{name}.yaml")
+        engine.publish(formats.load(table.read_bytes(), table.name))
+    Product.objects.create(sku="desk-lamp", in_stock=50, cents=3900)
+    Account.objects.create(name="office", cents=500_000)
+    engine.start("order", ORDER, thread_id="order-1001", by=agent)
     for quarter, recipients in REPORTS.items():
         engine.start(
             "report", {"quarter": quarter, "recipients": recipients}, thread_id=f"report-q{quarter}", by=agent

@@ -1,3 +1,4 @@
+from agentflow.examples.order import ticket_desk
 from agentflow.home import Home
 from agentflow.ops.demo.mailbox import Mailbox, serving
 from agentflow.ops.demo.samples import PEOPLE, passwords
@@ -11,13 +12,15 @@ class DemoSupervisor(Supervisor):
     def __init__(self, home: Home, port: int) -> None:
         super().__init__(home, port)
         # Samples must never reach a real database, broker or mail server.
-        for name in ("DATABASE", "BROKER", "EMAIL", "PUBLIC"):
+        for name in ("DATABASE", "BROKER", "EMAIL", "PUBLIC", "TICKETS"):
             self.environment.pop(f"AGENTFLOW_{name}_URL", None)
 
     def prepare(self) -> None:
         port = self.cleanup.enter_context(serving(Mailbox(self.home.mailbox)))
         self.home.remember("email_url", f"smtp://127.0.0.1:{port}?timeout={MAIL_TIMEOUT}")
-        # Before the mail server, so that a send in flight can finish.
+        desk = self.cleanup.enter_context(ticket_desk.serving(self.home.path / "tickets.sqlite"))
+        self.home.remember("tickets_url", desk.url)
+        # Before those two stop, so that a call in flight can finish.
         self.cleanup.callback(self.children.stop)
         self.run_to_end("demo", "--samples")
 

@@ -73,6 +73,34 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="OutsideEvent",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("event_id", models.CharField(max_length=200)),
+                ("name", models.CharField(max_length=100)),
+                ("data", agentflow.records.fields.JSONText()),
+                ("by", models.TextField()),
+                ("position", models.IntegerField()),
+                ("is_held", models.BooleanField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Pause",
+            fields=[
+                ("action", models.CharField(max_length=100, primary_key=True, serialize=False)),
+                ("by", models.TextField()),
+                ("reason", models.TextField()),
+                ("at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Secret",
+            fields=[
+                ("handle", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("ciphertext", models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Span",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
@@ -150,6 +178,15 @@ class Migration(migrations.Migration):
                 ("spent", models.DecimalField(decimal_places=8, default=Decimal("0"), max_digits=24)),
                 ("grants", agentflow.records.fields.JSONText(default=dict)),
                 ("reached", agentflow.records.fields.JSONText(default=dict)),
+                ("held", models.IntegerField(default=0)),
+                (
+                    "goal",
+                    models.CharField(
+                        choices=[("cancel", "Cancel"), ("compensate", "Compensate")],
+                        default="",
+                        max_length=20,
+                    ),
+                ),
                 ("action", models.CharField(default="", max_length=100)),
                 ("attempt", models.IntegerField(default=0)),
                 ("due_at", models.DateTimeField(null=True)),
@@ -211,6 +248,16 @@ class Migration(migrations.Migration):
                 ("schema_hash", models.CharField(max_length=64)),
                 ("arguments", agentflow.records.fields.JSONText()),
                 ("cost", models.DecimalField(decimal_places=8, default=Decimal("0"), max_digits=24)),
+                ("shared_key", models.CharField(default="", max_length=64)),
+                ("owns_key", models.BooleanField(default=False)),
+                (
+                    "choice",
+                    models.CharField(
+                        choices=[("keep", "Keep"), ("redo", "Redo"), ("leave", "Leave")],
+                        default="",
+                        max_length=10,
+                    ),
+                ),
                 (
                     "status",
                     django_fsm.FSMField(
@@ -237,6 +284,16 @@ class Migration(migrations.Migration):
                 ("flag", models.TextField(default="")),
                 ("started_at", models.DateTimeField()),
                 ("settled_at", models.DateTimeField(null=True)),
+                (
+                    "undoes",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agentflow.effect",
+                    ),
+                ),
                 (
                     "grant",
                     models.ForeignKey(
@@ -300,10 +357,38 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
+            model_name="task",
+            name="rerun_of",
+            field=models.ForeignKey(
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="reruns",
+                to="agentflow.task",
+            ),
+        ),
+        migrations.AddField(
             model_name="span",
             name="task",
             field=models.ForeignKey(
                 on_delete=django.db.models.deletion.PROTECT, related_name="spans", to="agentflow.task"
+            ),
+        ),
+        migrations.AddField(
+            model_name="secret",
+            name="task",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="secrets", to="agentflow.task"
+            ),
+        ),
+        migrations.AddField(
+            model_name="outsideevent",
+            name="task",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="outside_events",
+                to="agentflow.task",
             ),
         ),
         migrations.AddField(
@@ -413,6 +498,10 @@ class Migration(migrations.Migration):
                 ),
             ),
         ),
+        migrations.AddConstraint(
+            model_name="outsideevent",
+            constraint=models.UniqueConstraint(fields=("task", "event_id"), name="agentflow_event_once"),
+        ),
         pgtrigger.migrations.AddTrigger(
             model_name="grant",
             trigger=pgtrigger.compiler.Trigger(
@@ -442,10 +531,28 @@ class Migration(migrations.Migration):
                 ),
             ),
         ),
+        migrations.AddIndex(
+            model_name="effect",
+            index=models.Index(
+                condition=models.Q(("shared_key", ""), _negated=True),
+                fields=["shared_key"],
+                name="agentflow_effect_shared",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="effect",
             constraint=models.UniqueConstraint(
                 fields=("task", "action", "run", "generation"), name="agentflow_effect_identity"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="effect",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(
+                    ("owns_key", True), ("status__in", ["started", "unknown", "done", "undo_failed"])
+                ),
+                fields=("shared_key",),
+                name="agentflow_effect_one_owner",
             ),
         ),
         pgtrigger.migrations.AddTrigger(
@@ -624,6 +731,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="task",
             index=models.Index(
+                condition=models.Q(("rerun_of__isnull", False)),
+                fields=["rerun_of"],
+                name="agentflow_task_rerun",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
                 condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="agentflow_task_due"
             ),
         ),
@@ -654,8 +769,8 @@ class Migration(migrations.Migration):
                 sql=pgtrigger.compiler.UpsertTriggerSql(
                     condition='WHEN (OLD."status" IS DISTINCT FROM (NEW."status"))',
                     declare="DECLARE _is_valid_transition BOOLEAN;",
-                    func='SELECT CONCAT(OLD."status", \':\', NEW."status") = ANY(\'{running:queued,waiting:queued,in_doubt:queued,failed:queued,queued:running,in_doubt:running,queued:waiting,running:waiting,in_doubt:waiting,failed:waiting,queued:in_doubt,running:in_doubt,waiting:in_doubt,failed:in_doubt,queued:failed,running:failed,waiting:failed,in_doubt:failed,queued:completed,running:completed,waiting:completed,in_doubt:completed,failed:completed,queued:cancelled,running:cancelled,waiting:cancelled,in_doubt:cancelled,failed:cancelled,queued:compensating,running:compensating,waiting:compensating,in_doubt:compensating,failed:compensating,completed:compensating,cancelled:compensating,compensation_failed:compensating,compensating:compensated,compensating:compensation_failed}\'::text[]) INTO _is_valid_transition; IF (_is_valid_transition IS FALSE AND OLD."status" IS DISTINCT FROM NEW."status") THEN RAISE EXCEPTION \'pgtrigger: Invalid transition of field "status" from "%" to "%" on table %\', OLD."status", NEW."status", TG_TABLE_NAME; ELSE RETURN NEW; END IF;',
-                    hash="440dd09833e12ce4fb4c996dbdf9d0b777692c96",
+                    func='SELECT CONCAT(OLD."status", \':\', NEW."status") = ANY(\'{running:queued,waiting:queued,in_doubt:queued,failed:queued,queued:running,in_doubt:running,queued:waiting,running:waiting,in_doubt:waiting,failed:waiting,queued:in_doubt,running:in_doubt,waiting:in_doubt,failed:in_doubt,compensating:in_doubt,queued:failed,running:failed,waiting:failed,in_doubt:failed,queued:completed,running:completed,waiting:completed,in_doubt:completed,failed:completed,queued:cancelled,running:cancelled,waiting:cancelled,in_doubt:cancelled,failed:cancelled,queued:compensating,running:compensating,waiting:compensating,in_doubt:compensating,failed:compensating,completed:compensating,cancelled:compensating,compensation_failed:compensating,compensating:compensated,in_doubt:compensated,compensating:compensation_failed,in_doubt:compensation_failed}\'::text[]) INTO _is_valid_transition; IF (_is_valid_transition IS FALSE AND OLD."status" IS DISTINCT FROM NEW."status") THEN RAISE EXCEPTION \'pgtrigger: Invalid transition of field "status" from "%" to "%" on table %\', OLD."status", NEW."status", TG_TABLE_NAME; ELSE RETURN NEW; END IF;',
+                    hash="6834f5ee876a3246e65232b31ad93d98d421b560",
                     operation="UPDATE",
                     pgid="pgtrigger_lifecycle_39dac",
                     table="agentflow_task",
@@ -683,9 +798,9 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="stays_ended",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    condition="WHEN (OLD.ended_at IS NOT NULL AND (NEW.ended_at IS NULL OR NEW.recoverable OR NEW.state <> OLD.state OR (NEW.status <> OLD.status AND NEW.status NOT IN ('compensating', 'compensated', 'compensation_failed'))))",
+                    condition="WHEN (OLD.ended_at IS NOT NULL AND (NEW.ended_at IS NULL OR NEW.recoverable OR NEW.state <> OLD.state OR (NEW.status <> OLD.status AND NEW.status NOT IN ('compensating', 'in_doubt', 'compensated', 'compensation_failed'))))",
                     func="RAISE EXCEPTION 'pgtrigger: Cannot update rows from % table', TG_TABLE_NAME;",
-                    hash="dbb5efd995a1ecff212ce2098e2085741419b797",
+                    hash="891ec6ec65a353baa34458de34bc7e820aec8b52",
                     operation="UPDATE",
                     pgid="pgtrigger_stays_ended_0a3ff",
                     table="agentflow_task",

@@ -1,18 +1,27 @@
 from agentflow.records.models.audit import AuditEntry, SystemChain
 from agentflow.records.models.checkpoint import Checkpoint
-from agentflow.records.models.effect import Effect, EffectStatus, Grant
+from agentflow.records.models.effect import STANDING, Choice, Effect, EffectStatus, Grant
 from agentflow.records.models.file import StoredFile
+from agentflow.records.models.outside_event import OutsideEvent
+from agentflow.records.models.pause import Pause
+from agentflow.records.models.secret import Secret
 from agentflow.records.models.span import Span
-from agentflow.records.models.task import Status, Task
+from agentflow.records.models.task import Goal, Status, Task
 from agentflow.records.models.worker import Worker
 from agentflow.records.models.workflow import Workflow, WorkflowVersion
 
 __all__ = [
+    "STANDING",
     "AuditEntry",
     "Checkpoint",
+    "Choice",
     "Effect",
     "EffectStatus",
+    "Goal",
     "Grant",
+    "OutsideEvent",
+    "Pause",
+    "Secret",
     "Span",
     "Status",
     "StoredFile",

@@ -47,6 +47,18 @@ LIFECYCLE: Lifecycle = {
 }
 
 
+# Those that have happened, or may have, and have not been undone.
+STANDING = [EffectStatus.STARTED, EffectStatus.UNKNOWN, EffectStatus.DONE, EffectStatus.UNDO_FAILED]
+
+
+class Choice(models.TextChoices):
+    """What an operator wants when a retry meets a done effect again, or what compensation had to do."""
+
+    KEEP = "keep"
+    REDO = "redo"
+    LEAVE = "leave"
+
+
 class Effect(HasLifecycle):
     """One outside change: the `run`-th of its action in its task."""
 
@@ -54,7 +66,7 @@ class Effect(HasLifecycle):
     task = models.ForeignKey(Task, models.PROTECT, related_name="effects", db_index=False)
     action = models.CharField(max_length=100)
     run = models.IntegerField()
-    # Raised when the same run needs a new key.
+    # Raised when the same run needs a new key. An undo has -1 minus its original's.
     generation = models.IntegerField(default=0)
     key = models.CharField(max_length=64)
     kind = models.CharField(max_length=20)
@@ -62,6 +74,12 @@ class Effect(HasLifecycle):
     arguments = JSONText()
     grant = models.ForeignKey(Grant, models.PROTECT, null=True, related_name="effects", db_index=False)
     cost = money(default=Decimal(0))
+    # An undo is an effect too, with its original's action, run and arguments.
+    undoes = models.ForeignKey("self", models.PROTECT, null=True, related_name="+", db_index=False)
+    # The digest of `key=`. A redo shares it with the effect that owns it.
+    shared_key = models.CharField(max_length=64, default="")
+    owns_key = models.BooleanField(default=False)
+    choice = models.CharField(max_length=10, choices=Choice.choices, default="")
 
     status = FSMField(
         choices=EffectStatus.choices, default=EffectStatus.STARTED.value, protected=True, max_length=20
@@ -69,7 +87,7 @@ class Effect(HasLifecycle):
     # The audit entry of its latest start, which orders a task's effects without trusting a clock.
     position = models.IntegerField(default=0)
     attempts = models.IntegerField(default=0)
-    # Each attempt that may have happened: {"worker": id} until it returns, then {"returned": time}.
+    # By token, each attempt that may have happened: {"worker": id}, and once it returns {"returned": time}.
     doubts = JSONText(default=dict)
     checks = models.IntegerField(default=0)
     # The event that the table is still to see if this turns out not to have happened.
@@ -87,6 +105,16 @@ class Effect(HasLifecycle):
         constraints = [
             models.UniqueConstraint(
                 fields=["task", "action", "run", "generation"], name="agentflow_effect_identity"
+            ),
+            models.UniqueConstraint(
+                fields=["shared_key"],
+                condition=models.Q(owns_key=True, status__in=[status.value for status in STANDING]),
+                name="agentflow_effect_one_owner",
+            ),
+        ]
+        indexes = [
+            models.Index(
+                fields=["shared_key"], condition=~models.Q(shared_key=""), name="agentflow_effect_shared"
             )
         ]
         triggers = [
@@ -97,6 +125,10 @@ class Effect(HasLifecycle):
             pgtrigger.Protect(name="no_delete", operation=pgtrigger.Delete),
             no_truncate(),
         ]
+
+    @property
+    def name(self) -> str:
+        return f"{self.action}.undo" if self.undoes_id else self.action
 
     @transition(status, source=LIFECYCLE[EffectStatus.STARTED], target=EffectStatus.STARTED)
     def restart(self) -> None: ...

@@ -26,6 +26,13 @@ class Status(models.TextChoices):
     COMPENSATION_FAILED = "compensation_failed", "Compensation failed"
 
 
+class Goal(models.TextChoices):
+    """Once a task has one, its table hears of nothing more."""
+
+    CANCEL = "cancel"
+    COMPENSATE = "compensate"
+
+
 ACTIVE = (Status.QUEUED, Status.RUNNING, Status.WAITING, Status.IN_DOUBT)
 # A failed task is among these only while it is recoverable; the `stays_ended` trigger sees to that.
 _LIVE = (*ACTIVE, Status.FAILED)
@@ -34,13 +41,13 @@ LIFECYCLE: Lifecycle = {
     Status.QUEUED: _LIVE,
     Status.RUNNING: (Status.QUEUED, Status.RUNNING, Status.IN_DOUBT),
     Status.WAITING: _LIVE,
-    Status.IN_DOUBT: _LIVE,
+    Status.IN_DOUBT: (*_LIVE, Status.COMPENSATING),
     Status.FAILED: _LIVE,
     Status.COMPLETED: _LIVE,
     Status.CANCELLED: _LIVE,
     Status.COMPENSATING: (*_LIVE, *_ENDED, Status.COMPENSATING),
-    Status.COMPENSATED: (Status.COMPENSATING,),
-    Status.COMPENSATION_FAILED: (Status.COMPENSATING,),
+    Status.COMPENSATED: (Status.COMPENSATING, Status.IN_DOUBT),
+    Status.COMPENSATION_FAILED: (Status.COMPENSATING, Status.IN_DOUBT),
 }
 
 
@@ -57,6 +64,7 @@ class Task(HasLifecycle):
         null=True,
         related_name="agentflow_tasks",
     )
+    rerun_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="reruns", db_index=False)
     # Tells a repeated start from a different one with the same thread id.
     request_digest = models.CharField(max_length=64)
     created_at = models.DateTimeField()
@@ -87,7 +95,11 @@ class Task(HasLifecycle):
     # For each action, the highest run with a row in the ledger. Past it, there is nothing to look up.
     reached = JSONText(default=dict)
 
+    # How many outside events wait for a later state.
+    held = models.IntegerField(default=0)
+
     # What a worker is to do next, and from when.
+    goal = models.CharField(max_length=20, choices=Goal.choices, default="")
     action = models.CharField(max_length=100, default="")
     attempt = models.IntegerField(default=0)
     effect = models.ForeignKey("Effect", models.PROTECT, null=True, related_name="+", db_index=False)
@@ -101,6 +113,9 @@ class Task(HasLifecycle):
         constraints = [models.UniqueConstraint(fields=["thread_id"], name="agentflow_task_thread")]
         indexes = [
             models.Index(fields=["created_at", "id"], name="agentflow_task_created"),
+            models.Index(
+                fields=["rerun_of"], name="agentflow_task_rerun", condition=Q(rerun_of__isnull=False)
+            ),
             models.Index(fields=["due_at"], name="agentflow_task_due", condition=Q(due_at__isnull=False)),
             models.Index(
                 fields=["deadline"], name="agentflow_task_deadline", condition=Q(deadline__isnull=False)
@@ -120,7 +135,7 @@ class Task(HasLifecycle):
                 condition=pgtrigger.Condition(
                     "OLD.ended_at IS NOT NULL AND (NEW.ended_at IS NULL OR NEW.recoverable "
                     "OR NEW.state <> OLD.state OR (NEW.status <> OLD.status AND NEW.status NOT IN "
-                    "('compensating', 'compensated', 'compensation_failed')))"
+                    "('compensating', 'in_doubt', 'compensated', 'compensation_failed')))"
                 ),
             ),
         ]
@@ -128,6 +143,11 @@ class Task(HasLifecycle):
     @property
     def program(self) -> Program:
         return program_of(self.version_id)
+
+    @property
+    def is_terminal(self) -> bool:
+        """It will never resume, and nothing is being undone."""
+        return self.ended_at is not None and self.status not in (Status.COMPENSATING, Status.IN_DOUBT)
 
     @property
     def remaining(self) -> Decimal | None:

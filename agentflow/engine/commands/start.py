@@ -38,7 +38,13 @@ def start(
 
 
 def start_once(
-    workflow: str, input: Any, *, thread_id: str | None, by: AbstractBaseUser | None, budget: Amount | None
+    workflow: str,
+    input: Any,
+    *,
+    thread_id: str | None,
+    by: AbstractBaseUser | None,
+    budget: Amount | None,
+    rerun_of: Task | None = None,
 ) -> tuple[Task, bool]:
     """The task, and whether this call created it."""
     if thread_id is not None and not (isinstance(thread_id, str) and THREAD_ID.fullmatch(thread_id)):
@@ -52,18 +58,24 @@ def start_once(
         thread_id=thread_id or uuid4().hex,
         workflow=found,
         version_id=found.current_id,
-        requester_id=by.pk if by else None,
-        request_digest=digest([found.name, context, limit if limit is None else str(limit)]),
+        requester_id=(rerun_of and rerun_of.requester_id) or (by.pk if by else None),
+        rerun_of=rerun_of,
         created_at=clock.now(),
         budget=limit,
     )
+    change = Change(task, clock)
+    sealed = change.vault.seal(context)
+    task.request_digest = digest([found.name, sealed, limit if limit is None else str(limit)])
     # Looked for first, since a newer version may refuse the input that an older one took.
     if thread_id and (earlier := _earlier(task)):
         return earlier, False
-    change = Change(task, clock)
     check_input(change.program, registry, context)
-    first = Snapshot(change.program.initial, context)
-    change.move(first, "start", actor_name(by), input=digest(context), version=str(task.version_id))
+    detail = {
+        "input": digest(sealed),
+        "version": str(task.version_id),
+        "rerun_of": rerun_of and rerun_of.thread_id,
+    }
+    change.move(Snapshot(change.program.initial, sealed), "start", actor_name(by), **detail)
     try:
         change.commit()
     except Fenced:

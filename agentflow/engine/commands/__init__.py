@@ -1,0 +1,1 @@
+"""What people and programs can ask of the engine. A refusal changes nothing."""

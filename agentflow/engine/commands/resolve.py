@@ -1,0 +1,57 @@
+"""An operator's word on whether an unknown effect happened."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.core.exceptions import ValidationError
+
+from agentflow.engine import ledger, settling
+from agentflow.engine.attempt import Ending
+from agentflow.engine.change import Change
+from agentflow.engine.commands.command import commanded
+from agentflow.machine.errors import Conflict, Invalid, NotFound
+from agentflow.machine.step import Outcome
+from agentflow.machine.values import plain_object
+from agentflow.records.audit import actor_name
+from agentflow.records.models import Effect, EffectStatus
+
+
+def resolve(
+    effect_id: UUID | str,
+    *,
+    happened: bool,
+    reason: str,
+    result: dict[str, Any] | None = None,
+    event: str | None = None,
+    by: AbstractBaseUser | None = None,
+    sequence: int | None = None,
+) -> Effect:
+    """`result` stands for what the action would have returned, and `event` says which, if it has several."""
+    if not happened and (result or event):
+        raise Invalid("An effect that did not happen has no result.")
+    try:
+        found = Effect.objects.only("task").get(pk=effect_id)
+    except (Effect.DoesNotExist, ValidationError):
+        raise NotFound("There is no such effect.") from None
+    with commanded(found.task_id, reason, sequence) as change:
+        effect = change.effect_by_id(found.pk)
+        if effect.status != EffectStatus.UNKNOWN:
+            raise Conflict(f"Only an unknown effect can be resolved, and this one is {effect.status}.")
+        if happened:
+            data = change.vault.scrub(change.vault.seal(plain_object(result or {}, "result")))
+            ending = Ending(Outcome(_event(change, effect, event), data))
+            ledger.succeed(change, effect, ending, actor_name(by), settled_by="operator", comment=reason)
+        else:
+            ledger.rule_out(change, effect, actor_name(by), settled_by="operator", comment=reason)
+        settling.proceed(change, effect)
+    return effect
+
+
+def _event(change: Change, effect: Effect, named: str | None) -> str:
+    emits: list[str] = [] if effect.undoes_id else change.program.actions[effect.action]["emits"]
+    if named is None and len(emits) <= 1:
+        return "".join(emits)
+    if named not in emits:
+        raise Invalid(f"event must be one that {effect.name} emits: {', '.join(emits) or 'it has none'}.")
+    return named

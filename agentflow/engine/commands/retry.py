@@ -1,0 +1,122 @@
+"""Rewinding a failed task, and showing beforehand what that will do."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict, Unpack
+from uuid import UUID
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.db import transaction
+
+from agentflow.engine import ledger
+from agentflow.engine.change import Change, locked
+from agentflow.engine.commands.command import commanded, wrong_moment
+from agentflow.engine.forecast import Forecast, forecast
+from agentflow.machine import events
+from agentflow.machine.actions import registry
+from agentflow.machine.errors import Conflict, Invalid
+from agentflow.machine.events import Event
+from agentflow.machine.inputs import check_changes
+from agentflow.machine.snapshot import RESUMABLE, Next, Snapshot
+from agentflow.machine.transition import transition
+from agentflow.machine.values import plain_object
+from agentflow.records.audit import actor_name
+from agentflow.records.models import Choice, Effect, EffectStatus, Task
+
+
+class Rewind(TypedDict, total=False):
+    # Where to go back to. Without it, the table's retry row says.
+    checkpoint: int | None
+    # "keep" or "redo", by effect id. A done effect is kept unless its arguments now differ.
+    effects: Mapping[Any, str] | None
+    # Keys to merge into the restored context.
+    context: Mapping[str, Any] | None
+
+
+def retry(
+    task: Task | str,
+    *,
+    reason: str,
+    by: AbstractBaseUser | None = None,
+    sequence: int | None = None,
+    **how: Unpack[Rewind],
+) -> Task:
+    with commanded(task, reason, sequence) as change:
+        _rewind(change, actor_name(by), reason, how)
+    return change.task
+
+
+@transaction.atomic
+def preview_retry(task: Task | str, *, sequence: int | None = None, **how: Unpack[Rewind]) -> Forecast:
+    """The same retry, refused for the same causes, and then rolled back."""
+    with locked(task) as change:
+        change.expect_sequence(sequence)
+        _rewind(change, actor_name(None), "", how)
+        foreseen = forecast(change)
+    transaction.set_rollback(True)
+    return foreseen
+
+
+def _rewind(change: Change, actor: str, reason: str, how: Rewind) -> None:
+    if not change.task.recoverable:
+        raise wrong_moment(change.task, "Only a recoverable failed task can be retried")
+    checkpoint, correction = how.get("checkpoint"), plain_object(how.get("context") or {}, "context")
+    if checkpoint is not None:
+        _check_checkpoint(change, checkpoint)
+    data = {"checkpoint": checkpoint, "context": change.vault.seal(correction)}
+    event = Event(events.RETRY, data, actor, reason)
+    resumed = _where_it_resumes(change, event)
+    if resumed.next != Next.ROW_ACTION:
+        check_changes(change.program, registry, resumed.state, correction, "context")
+    choices = {str(effect_id): choice for effect_id, choice in (how.get("effects") or {}).items()}
+    for effect_id, choice in choices.items():
+        _choose(change, resumed, effect_id, choice)
+    change.apply(event, to=checkpoint, effects=choices or None, corrected=list(correction) or None)
+
+
+def _check_checkpoint(change: Change, checkpoint: int) -> None:
+    if not 0 <= checkpoint <= change.task.sequence:
+        raise Invalid(f"checkpoint must be from 0 to {change.task.sequence}.")
+    if change.history[checkpoint].next not in RESUMABLE:
+        raise Invalid(f"The task had failed at checkpoint {checkpoint}. Choose one before it.")
+
+
+def _where_it_resumes(change: Change, event: Event) -> Snapshot:
+    after = transition(change.program, change.snapshot, event, change.history)
+    if after.next == Next.ROW_ACTION and after.event == event:  # The retry row's own action comes first.
+        return transition(change.program, after, Event(events.ACTION_DONE), change.history)
+    return after
+
+
+def _choose(change: Change, resumed: Snapshot, effect_id: str, choice: str) -> None:
+    place = f"effects.{effect_id[:40]}"
+    if choice not in (Choice.KEEP, Choice.REDO):
+        raise Invalid(f"{place} must be keep or redo.")
+    effect = _own_effect(change, effect_id)
+    if effect is None:
+        raise Invalid(f"{place} is not one of this task's effects, and only its owner decides on an effect.")
+    if effect.status != EffectStatus.DONE:
+        raise Conflict(
+            f"{place}: only a done effect is kept or redone, and {effect.name} is {effect.status}."
+        )
+    will_be_met = effect.run > resumed.runs.get(effect.action, 0)
+    if choice == Choice.REDO:
+        newest = ledger.latest(change, effect.action, effect.run)
+        if newest and newest is not effect and newest.status != EffectStatus.NOT_PERFORMED:
+            raise Conflict(f"{place} has been redone already, as {newest.pk}.")
+        if not will_be_met:
+            earlier = (
+                s for s in change.history if s.next in RESUMABLE and s.runs.get(effect.action, 0) < effect.run
+            )
+            hint = f"To redo it, retry from checkpoint {max(s.sequence for s in earlier)}."
+            raise Invalid(
+                f"{place}: {effect.action} ran before the checkpoint that this retry goes back to. {hint}"
+            )
+    effect.choice = choice if will_be_met else ""
+
+
+def _own_effect(change: Change, effect_id: str) -> Effect | None:
+    try:
+        wanted = UUID(effect_id)
+    except ValueError:
+        return None
+    return next(iter(ledger.effects(change, id=wanted)), None)

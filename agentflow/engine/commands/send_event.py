@@ -1,0 +1,93 @@
+"""Events from outside, such as a carrier's webhook."""
+
+from typing import Any, Literal
+from uuid import uuid4
+
+from django.contrib.auth.base_user import AbstractBaseUser
+
+from agentflow.engine.change import Change, locked
+from agentflow.engine.commands.command import wrong_moment
+from agentflow.machine import events
+from agentflow.machine.errors import Conflict, Invalid, TooLarge, did_you_mean
+from agentflow.machine.events import Event
+from agentflow.machine.program import Program
+from agentflow.machine.snapshot import Next
+from agentflow.machine.values import digest, plain_object
+from agentflow.records.audit import actor_name
+from agentflow.records.models import OutsideEvent, Status, Task
+
+MAX_HELD = 100
+
+Receipt = Literal["delivered", "held", "duplicate"]
+
+
+def send_event(
+    task: Task | str,
+    name: str,
+    *,
+    data: Any = None,
+    id: str | None = None,
+    by: AbstractBaseUser | None = None,
+    sequence: int | None = None,
+) -> Receipt:
+    """An event with an `id` counts once. One that a later state waits for is held until then."""
+    if id is not None and not (0 < len(id) <= 200 and id.isprintable()):
+        raise Invalid("id must be 1 to 200 printable characters.")
+    given = plain_object({} if data is None else data, "data")
+    with locked(task) as change:
+        _require_outside(change.program, name)
+        if id and change.task.outside_events.filter(event_id=id).exists():
+            return "duplicate"
+        change.expect_sequence(sequence)
+        event = Event(name, change.vault.seal(given), actor_name(by))
+        is_held = not _is_awaited(change, event)
+        record = OutsideEvent(task_id=change.task.pk, event_id=id or uuid4().hex, name=name, by=event.by)
+        record.data, record.is_held, record.position = (
+            event.data if is_held else {},
+            is_held,
+            change.task.audit_sequence,
+        )
+        change.write.add(record)
+        if not is_held:
+            change.apply(event, id=id)
+            return "delivered"
+        _require_room_later(change, name)
+        change.task.held += 1
+        change.audit(event.by, "hold_event", name, id=record.event_id, data=digest(event.data))
+        return "held"
+
+
+def _require_outside(program: Program, name: str) -> None:
+    known = {row.event for row in program.table.rows if program.is_outside_event(row.event)}
+    if name and not program.is_outside_event(name):
+        raise Invalid(f"{name} cannot be sent from outside, because a gate, an action or the engine owns it.")
+    if name not in known:
+        raise Invalid(f"This task's table has no event {name[:100]!r}.{did_you_mean(name, known)}")
+
+
+def _is_awaited(change: Change, event: Event) -> bool:
+    task, now = change.task, change.snapshot
+    if task.ended_at or task.goal:
+        raise wrong_moment(task, "Only a task that could still go on takes events")
+    # The answer is the same whether or not a worker has noticed the deadline yet.
+    missed = now.state if task.deadline and task.deadline <= change.clock.now() else ""
+    if now.next == Next.RETRY and now.cause == events.TIMEOUT and now.resume:
+        missed = now.resume.state
+    if missed and event.name in change.program.events_in(missed):
+        raise Conflict(f"{event.name} is too late: the deadline of {missed} has passed.")
+    return task.status == Status.WAITING and change.accepts(event)
+
+
+def _require_room_later(change: Change, name: str) -> None:
+    program, now = change.program, change.snapshot
+    start = [row.next for _, row in program.exits(now.state) if row.next in program.states]
+    if now.resume and not now.resume.overcome:
+        start.append(now.resume.state)
+    if not any(
+        program.rows(state, name) and name in program.events_in(state) for state in program.reachable(*start)
+    ):
+        raise Conflict(
+            f"The task is in {now.state}, where no row accepts this {name}, and no later state waits for it."
+        )
+    if change.task.held >= MAX_HELD:
+        raise TooLarge(f"The task already holds {MAX_HELD} events, which is the limit.")

@@ -1,0 +1,137 @@
+"""What a task will do from where it stands, if each step that runs gives what it gave last time."""
+
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from agentflow.engine import fates, ledger
+from agentflow.engine.change import Change
+from agentflow.engine.fates import Fate
+from agentflow.machine import events
+from agentflow.machine.actions import registry
+from agentflow.machine.calls import Call
+from agentflow.machine.errors import Refused
+from agentflow.machine.events import Event
+from agentflow.machine.snapshot import RESUMABLE, RUNS_AN_ACTION, Next, Snapshot
+from agentflow.machine.step import Outcome
+from agentflow.machine.transition import transition
+from agentflow.machine.values import Data
+from agentflow.records.models import STANDING
+
+MAX_STEPS = 200
+_STOPS = (Fate.CONFLICT, Fate.NOT_APPROVED)
+
+
+@dataclass(frozen=True)
+class Foreseen:
+    state: str
+    # A `Fate` for an action; else "ask" at a gate or a question, "wait" for an event, or "fail".
+    does: str
+    # False once it rests on an earlier step or answer turning out as assumed.
+    certain: bool
+    action: str | None = None
+    effect: UUID | None = None
+    note: str = ""
+
+
+@dataclass
+class Forecast:
+    state: str
+    context: Data
+    steps: list[Foreseen] = field(default_factory=list)
+    # The gates that will ask.
+    approvals: list[str] = field(default_factory=list)
+    # For each effect that stands: its id, its action and its fate.
+    effects: list[Data] = field(default_factory=list)
+
+
+def forecast(change: Change) -> Forecast:
+    walk = _Walk(change)
+    now: Snapshot | None = change.snapshot
+    while now and now.next in RESUMABLE and len(walk.result.steps) < MAX_STEPS:
+        state = now.state
+        try:
+            now = walk.past(now)
+        except Refused as refusal:
+            if walk.certain:
+                walk.result.steps.append(
+                    Foreseen(state, "fail", True, note=change.vault.scrub_message(str(refusal)))
+                )
+            break
+    met = {step.effect: step.does for step in walk.result.steps}
+    walk.result.effects = [
+        {"id": effect.pk, "action": effect.action, "fate": met.get(effect.pk, Fate.KEEP)}
+        for effect in ledger.effects(change)
+        if effect.status in STANDING
+    ]
+    return walk.result
+
+
+class _Walk:
+    def __init__(self, change: Change) -> None:
+        self.change, self.program = change, change.program
+        self.result, self.certain = Forecast(change.snapshot.state, change.snapshot.context), True
+        self.guessed: set[tuple[str, Next]] = set()
+        names = change.task.checkpoints.order_by("sequence").values_list("event", flat=True)
+        self.precedents = {
+            _place(before): Event(
+                name, {k: v for k, v in after.context.items() if before.context.get(k) is not v}
+            )
+            for before, after, name in zip(change.history, change.history[1:], names[1:], strict=False)
+            if before.next in RESUMABLE and name not in events.SETBACKS and name in self._events_at(before)
+        }
+
+    def past(self, now: Snapshot) -> Snapshot | None:
+        """None where there is no telling what follows."""
+        ran = ""
+        if now.next in RUNS_AN_ACTION:
+            call = Call(self.program, now)
+            ran = call.name()
+            event = self._act(call) if ran in registry else None
+        else:
+            event = self._wait(now)
+        return transition(self.program, now, event, self.change.history, ran) if event else None
+
+    def _events_at(self, now: Snapshot) -> list[str]:
+        return [events.ACTION_DONE] if now.next == Next.ROW_ACTION else self.program.events_in(now.state)
+
+    def _act(self, call: Call) -> Event | None:
+        now = call.snapshot
+        plan = fates.plan(self.change, call, assume_approved=call.gate() in self.result.approvals)
+        run = now.runs.get(plan.action.name, 0) + 1
+        met = ledger.latest(self.change, plan.action.name, run) or (
+            plan.effect if plan.effect.attempts else None
+        )
+        self.result.steps.append(
+            Foreseen(now.state, plan.fate, self.certain, plan.action.name, met.pk if met else None, plan.why)
+        )
+        if plan.fate in _STOPS:
+            return None
+        if plan.fate == Fate.KEEP:
+            outcome = ledger.outcome_of(plan.effect)
+            return call.event_for(outcome) if outcome else None
+        return self._assume(now, call.event_for(Outcome("".join(plan.action.emits[:1]))))
+
+    def _wait(self, now: Snapshot) -> Event | None:
+        if now.next == Next.START:
+            return Event(events.TASK_RECEIVED)
+        self.result.steps.append(
+            Foreseen(now.state, "wait" if now.next == Next.WAIT else "ask", self.certain)
+        )
+        if now.next == Next.GATE:
+            self.result.approvals.append(now.state)
+        hoped_for = (name for name in self.program.events_in(now.state) if name not in events.SETBACKS)
+        name = next(hoped_for, None)
+        return self._assume(now, Event(name)) if name else None
+
+    def _assume(self, now: Snapshot, otherwise: Event) -> Event | None:
+        self.certain = False
+        if precedent := self.precedents.pop(_place(now), None):
+            return precedent
+        if (now.state, now.next) in self.guessed:
+            return None
+        self.guessed.add((now.state, now.next))
+        return otherwise
+
+
+def _place(snapshot: Snapshot) -> tuple[object, ...]:
+    return snapshot.state, snapshot.next, snapshot.row, *sorted(snapshot.runs.items())

@@ -1,0 +1,1 @@
+"""Fill an order across a database, an HTTP service and mail, and undo it all if it goes wrong."""

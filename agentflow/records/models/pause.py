@@ -1,0 +1,11 @@
+from django.db import models
+from django.db.models.functions import Now
+
+
+class Pause(models.Model):
+    """While this row exists, no worker starts the action, its check or its undo."""
+
+    action = models.CharField(max_length=100, primary_key=True)
+    by = models.TextField()
+    reason = models.TextField()
+    at = models.DateTimeField(db_default=Now())

@@ -1,0 +1,49 @@
+"""The pytest fixture `flows`, on a private PostgreSQL that lasts for the test run."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import django
+import pytest
+from django.conf import settings
+
+if TYPE_CHECKING:
+    from agentflow.testing.flows import Flows
+
+_OWN_HOME = pytest.StashKey[str]()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """Sets Django up before test modules import actions, unless the project has settings of its own."""
+    if settings.configured or os.environ.get("DJANGO_SETTINGS_MODULE"):
+        return
+    home = config.stash[_OWN_HOME] = tempfile.mkdtemp(prefix="agentflow-test-")
+    config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
+    # Whatever the shell has set, a test never reaches a real database.
+    os.environ.update(
+        DJANGO_SETTINGS_MODULE="agentflow.settings", AGENTFLOW_HOME=home, AGENTFLOW_DATABASE_URL=""
+    )
+    # The project's own actions alone, so that none clashes with an example's name.
+    os.environ.setdefault("AGENTFLOW_ACTIONS", "agentflow")
+    django.setup()
+
+
+@pytest.fixture(scope="session")
+def agentflow_database() -> Iterator[None]:
+    from agentflow.ops.postgres import throwaway
+
+    with throwaway(settings.AGENTFLOW_HOME):
+        yield
+
+
+@pytest.fixture
+def flows(request: pytest.FixtureRequest) -> Iterator["Flows"]:
+    from agentflow.testing.flows import Flows
+
+    # With settings of its own, a project has pytest-django's test database.
+    request.getfixturevalue("agentflow_database" if _OWN_HOME in request.config.stash else "db")
+    with Flows() as running:
+        yield running

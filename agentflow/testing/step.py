@@ -1,0 +1,37 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+from uuid import uuid4
+
+from agentflow.machine.files import File, describe
+
+
+@dataclass
+class FakeStep:
+    """A `Step` for calling one action directly. It needs no database, and remembers what was done to it."""
+
+    key: str = field(default_factory=lambda: uuid4().hex)
+    thread_id: str = "test"
+    attempt: int = 1
+    spent: Decimal = Decimal(0)
+    spans: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+
+    def save_file(self, name: str, content: bytes | str) -> File:
+        """Also the way to make a file to pass to an action."""
+        file, data = describe(name, content)
+
+        class InMemory(File):
+            def read(self) -> bytes:
+                return data
+
+        return InMemory(**vars(file))
+
+    @contextmanager
+    def span(self, name: str) -> Iterator[dict[str, Any]]:
+        self.spans.append((name, {}))
+        yield self.spans[-1][1]
+
+    def spend(self, amount: float | Decimal) -> None:
+        self.spent += Decimal(str(amount))

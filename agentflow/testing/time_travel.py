@@ -1,0 +1,29 @@
+"""Time passes for the engine by moving every stored timer into the past."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import DurationField, ExpressionWrapper, F, Min
+from django.db.models.functions import Least, Now
+
+from agentflow.records.models import Effect, EffectStatus, Task, Worker
+
+_TIMERS = ("due_at", "deadline", "lease_until")
+
+
+def seconds_to_next_timer() -> float | None:
+    """Of those still ahead. One that is due already is held up by something other than time."""
+    ahead = Task.objects.annotate(timer=Least(*_TIMERS)).filter(timer__gt=Now())
+    wait = ahead.aggregate(wait=Min(ExpressionWrapper(F("timer") - Now(), DurationField())))["wait"]
+    return None if wait is None else float(wait.total_seconds())
+
+
+def backdate(seconds: float) -> None:
+    ago = timedelta(seconds=seconds)
+    Task.objects.update(**{name: F(name) - ago for name in (*_TIMERS, "ended_at")})
+    Worker.objects.update(gone_at=F("gone_at") - ago)
+    for effect in Effect.objects.filter(status__in=[EffectStatus.STARTED, EffectStatus.UNKNOWN]):
+        for doubt in effect.doubts.values():
+            if "returned" in doubt:
+                doubt["returned"] = (datetime.fromisoformat(doubt["returned"]) - ago).isoformat()
+        effect.started_at -= ago
+        effect.save(update_fields=["started_at", "doubts"])

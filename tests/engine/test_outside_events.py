@@ -1,0 +1,115 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from django.utils import timezone
+
+from agentflow import engine
+from agentflow.engine import clock
+from agentflow.machine.errors import Conflict, Invalid, TooLarge
+from agentflow.records.models import Task
+from approvals.models import ApprovalRequest
+from tests.support.inline import advance, answer, run
+from tests.support.shop import Shop
+
+ROWS = """
+INIT | task_received | | | G
+G | approve | | | W
+W | shipped | has(event.data.tracking) | | A
+W | timeout | | | @cancelled
+A | done | | a | LAST
+LAST | signed | | | @completed
+* | called_off | | | @cancelled
+"""
+SETTINGS = "states: {G: {deadline: 2h}, W: {deadline: 2h, accepts: [tracking]}}"
+
+
+@pytest.fixture
+def thread(flows):
+    Shop(ROWS, SETTINGS)
+    return flows.start("flow", {"n": 1})
+
+
+def send(thread, name="shipped", **options):
+    return engine.send_event(thread.thread_id, name, **{"data": {"tracking": "t1", "n": 9}} | options)
+
+
+def test_an_event_counts_once_and_merges_only_what_is_accepted(flows, thread):
+    thread.decide("approve")
+    assert [send(thread, id="e1"), send(thread, id="e1")] == ["delivered", "duplicate"]
+    flows.run()
+    assert thread.context == {"n": 1, "tracking": "t1", "a": 1}
+    thread.send("signed")
+    assert (thread.status, send(thread, id="e1")) == ("completed", "duplicate")
+    with pytest.raises(Conflict, match="completed"):
+        send(thread, id="e2")
+
+
+def test_events_that_come_early_are_held_for_the_states_that_wait_for_them(thread):
+    assert [send(thread, "signed"), send(thread, data={}), send(thread, id="e"), send(thread, id="e")] == [
+        *["held"] * 3,
+        "duplicate",
+    ]
+    assert thread.context == {"n": 1}
+    thread.decide("approve")
+    assert (thread.status, thread.context["tracking"], thread.task.held) == ("completed", "t1", 1)
+
+
+def test_an_event_that_no_state_will_take_is_refused(thread):
+    thread.decide("approve")
+    with pytest.raises(Conflict, match="no row accepts"):
+        send(thread, data={})
+    thread.send("shipped", {"tracking": "t"})
+    with pytest.raises(Conflict, match="no later state"):
+        send(thread)
+
+
+@pytest.mark.parametrize(
+    "name", ["approve", "done", "timeout", "retry", "answered", "task_received", "shiped", ""]
+)
+def test_only_the_tables_outside_events_can_be_sent(thread, name):
+    with pytest.raises(Invalid, match=r"owns it|has no event"):
+        send(thread, name)
+
+
+def test_an_event_that_takes_a_task_out_of_a_gate_withdraws_the_request(thread):
+    thread.send("called_off")
+    assert (thread.status, ApprovalRequest.objects.get().status) == ("cancelled", "withdrawn")
+
+
+def test_a_task_holds_only_so_many(thread):
+    assert {send(thread) for _ in range(100)} == {"held"}
+    with pytest.raises(TooLarge):
+        send(thread)
+
+
+@pytest.mark.parametrize(
+    "night", [datetime(2026, 3, 29, 0, 30, tzinfo=UTC), datetime(2026, 10, 25, 0, 30, tzinfo=UTC)]
+)
+def test_a_deadline_across_a_clock_change_is_7200_seconds(settings, monkeypatch, night):
+    settings.TIME_ZONE = "Europe/Madrid"
+    Shop(ROWS, SETTINGS)
+    read = clock.Clock.__init__
+    monkeypatch.setattr(clock.Clock, "__init__", lambda self, _: read(self, timezone.localtime(night)))
+    task = engine.start("flow", {})
+    deadline = Task.objects.get(pk=task.pk).deadline
+    assert timezone.localtime(deadline).utcoffset() != timezone.localtime(night).utcoffset()
+    assert timedelta(seconds=7200) <= deadline - night < timedelta(seconds=7202)
+
+
+def test_an_answer_that_comes_late_while_no_worker_runs_is_refused_and_the_deadline_fires_once(
+    settings, cast
+):
+    settings.TIME_ZONE = "Europe/Madrid"
+    Shop(ROWS, SETTINGS)
+    at_gate, at_wait = engine.start("flow", {}), engine.start("flow", {})
+    answer(at_wait, cast.approver)
+    advance(7190)
+    assert (run(at_gate).status, run(at_wait).status) == ("waiting", "waiting")
+    advance(11)
+    with pytest.raises(Conflict, match="deadline"):
+        answer(at_gate, cast.approver)
+    with pytest.raises(Conflict, match="deadline"):
+        send(at_wait)
+    run()
+    advance(7200)
+    assert [run(task).checkpoints.filter(event="timeout").count() for task in (at_gate, at_wait)] == [1, 1]
