@@ -115,7 +115,8 @@ def _record_failure(change: Change, effect: Effect, failure: Event) -> None:
 def _late_success(change: Change, effect: Effect, attempt: Attempt, ending: Ending) -> None:
     # An attempt leaves `doubts` when it is ruled out, and all of them do when the effect is done.
     in_doubt = str(attempt.token) in effect.doubts
-    superseded = effect.attempts > attempt.number and effect.kind == "external"
+    # What a late check has found may be the work of the later attempt.
+    superseded = effect.attempts > attempt.number and effect.kind == "external" and not attempt.is_check
     if not in_doubt and (superseded or effect.status == EffectStatus.NOT_PERFORMED):
         _contradict(
             change, effect, f"Attempt {attempt.number} succeeded after it was settled as not performed."

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import django
@@ -32,10 +33,15 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture(scope="session")
-def agentflow_database() -> Iterator[None]:
+def agentflow_database(request: pytest.FixtureRequest) -> Iterator[None]:
     from agentflow.ops.postgres import throwaway
 
-    with throwaway(settings.AGENTFLOW_HOME):
+    # pytest-django, if it is installed, guards any database but its own.
+    guarded = request.config.pluginmanager.hasplugin("django")
+    with (
+        request.getfixturevalue("django_db_blocker").unblock() if guarded else nullcontext(),
+        throwaway(settings.AGENTFLOW_HOME),
+    ):
         yield
 
 

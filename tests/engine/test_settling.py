@@ -273,3 +273,15 @@ def test_losing_the_connection_around_a_steps_write_repeats_nothing_and_leaves_n
     while frozen.thaw():
         pass
     assert (run(task).status, calls, task.spans.count()) == ("completed", ["a", "b"], 2)
+
+
+def test_a_late_check_that_finds_a_later_attempts_work_contradicts_nothing():
+    bank = Bank((False, ConnectionError()))
+    frozen = Frozen(bank.task)
+    assert frozen.thaw()[1].purpose == "check"
+    advance(100)
+    assert run(bank.task).status == "in_doubt"
+    advance(100)
+    assert (run(bank.task).status, len(bank.charged)) == ("completed", 1)
+    frozen.thaw()
+    assert bank.task.effects.get().flag == ""

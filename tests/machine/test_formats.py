@@ -4,6 +4,7 @@ import pytest
 
 from agentflow.machine.findings import BadTable
 from agentflow.machine.formats import load
+from tests.support.tables import REPORT
 
 CSV = """State,Event,Guard,Action,Next
 INIT,task_received,,,SEND
@@ -85,7 +86,7 @@ def test_durations():
         (YAML + "states: {A: {approval: {qorum: 2}}}", "yaml", "states.A.approval.qorum: .*'quorum'"),
         (YAML + "---\n" + YAML, "yaml", "more than one table"),
         ("", "yaml", "`transitions`"),
-        ("transitions: []", "yaml", "transitions: This must be given"),
+        ("transitions: []", "yaml", "The table has no rows"),
         (CSV.replace("Guard", "Gaurd"), "csv", "line 1: There is no column 'Gaurd'. Did you mean 'Guard'"),
         (CSV.replace("Guard", "Only if"), "csv", "No Guard column"),
         (CSV.replace("retry_count < 3", "x in [1,2]"), "csv", "line 4, row 3: .*more cells"),
@@ -116,3 +117,13 @@ def test_a_file_past_a_limit_is_refused_quickly(text, suffix):
     with pytest.raises(BadTable, match=r"limit|more than|maximum nesting"):
         table(text, suffix)
     assert time.monotonic() - began < 2
+
+
+def test_a_code_fence_copied_with_the_table_is_ignored():
+    text = REPORT.read_text()
+    assert load(f"```yaml\r\n{text}```\n".encode(), "a.yaml").table == load(text.encode(), "a.yaml").table
+
+
+def test_a_no_break_space_that_breaks_the_yaml_is_named():
+    with pytest.raises(BadTable, match="Line 1 has a no-break space"):
+        load(REPORT.read_text().replace(": ", ":\N{NO-BREAK SPACE}", 1).encode(), "a.yaml")

@@ -1,6 +1,5 @@
 """A real worker is killed with SIGKILL at every named point, for every kind of effect and for its undo."""
 
-import runpy
 import signal
 import time
 from collections import Counter
@@ -13,12 +12,13 @@ from agentflow.examples.models import Report
 from agentflow.records.models import Effect, Task
 from agentflow.records.verify import verify
 from tests.support.processes import RESPAWNING, reaches, until
+from tests.support.provider import load_actions
 from tests.support.tables import one_step, publish
 
 
 @pytest.mark.parametrize("name", ["reads", "writes", "dedupes", "checked", "blind"])
 def test_a_kill_at_any_point_repeats_no_effect_and_leaves_no_task_stuck(name, spawn, provider, tmp_path):
-    runpy.run_module("tests.support.fault_actions", run_name="tests.support.fault_actions")
+    load_actions("fault_actions")
     provider.deduplicates = name == "dedupes"
     rows = f"INIT | task_received | | | W\nW | done | | {name} | @compensate"
     publish(rows, "backoff: 0")

@@ -5,6 +5,7 @@ import runpy
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -56,7 +57,12 @@ def provider():
         thread.join()
 
 
+def load_actions(module):
+    """Afresh, since each test's actions are forgotten after it."""
+    return runpy.run_path(str(Path(__file__).with_name(f"{module}.py")), run_name=f"tests.support.{module}")
+
+
 @pytest.fixture
 def provider_actions(_own_actions):
     """Registers in this process the actions that real workers have, so that tables can name them."""
-    return runpy.run_module("tests.support.provider_actions", run_name="tests.support.provider_actions")
+    return load_actions("provider_actions")

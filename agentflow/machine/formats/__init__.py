@@ -1,5 +1,6 @@
 """Reading a table from a file."""
 
+import re
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -15,6 +16,8 @@ from agentflow.machine.table import MAX_ROWS, Policy, Question, Row, Rule, State
 
 MAX_FILE_BYTES = 1024 * 1024
 READERS = {".yaml": read_yaml, ".yml": read_yaml, ".csv": read_csv}
+# Copied along with a table from a chat or a wiki.
+_CODE_FENCE = re.compile(r"^```\w*(?=\s*$)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ def load(content: bytes, filename: str, name: str = "") -> Source:
         raise BadTable(
             Finding((), "The file is not UTF-8 text. Save it again as UTF-8.", line=line)
         ) from None
-    document, lines = reader(text)
+    document, lines = reader(_CODE_FENCE.sub("", text))
     if not isinstance(document, dict):
         raise BadTable(Finding((), "The file must hold settings and a list of rows under `transitions`."))
     document["name"] = name or document.get("name") or file.stem
@@ -49,6 +52,8 @@ def load(content: bytes, filename: str, name: str = "") -> Source:
 
 def _validate(document: dict[str, Any], lines: dict[Path, int]) -> Table:
     rows = document.get("transitions")
+    if rows == []:
+        raise BadTable(Finding((), "The table has no rows."))
     if isinstance(rows, list) and len(rows) > MAX_ROWS:
         raise BadTable(Finding((), f"The table has {len(rows):,} rows, and the limit is {MAX_ROWS:,}."))
     try:

@@ -1,5 +1,6 @@
 """YAML, with every scalar left as text so that `on`, `no` and `1.10` mean what they say."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,6 +27,9 @@ def read_yaml(text: str) -> tuple[Any, dict[Path, int]]:
             else ""
         )
         hint = _QUOTE_IT if set(at) & set("@*!&") else "Indent with spaces, not tabs." if "\t" in at else ""
+        if spaced := re.search(r"(?m)(^ *|:)\N{NO-BREAK SPACE}", text):
+            number = text.count("\n", 0, spaced.end()) + 1
+            hint = f"Line {number} has a no-break space where an ordinary one belongs."
         message = f"This is not valid YAML: {error.problem}. {hint}".strip()
         raise BadTable(Finding((), message, line=mark.line + 1 if mark else None)) from None
     except yaml.YAMLError:
