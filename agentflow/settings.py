@@ -1,5 +1,6 @@
 """Django's settings, from AGENTFLOW_* variables. None of them has to be set."""
 
+from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,8 @@ _public = urlsplit(AGENTFLOW_PUBLIC_URL)
 SECRET_KEY = env.str("AGENTFLOW_SECRET_KEY", "") or lazy(cache(AGENTFLOW_HOME.secret_key), str)()
 ALLOWED_HOSTS = [_public.hostname or "", "127.0.0.1", "localhost", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+# A proxy that serves agentflow under a path takes that path off each request.
+FORCE_SCRIPT_NAME = _public.path or None
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 # Cookies ignore ports, so the demo and a real installation on one machine need different names.
 SESSION_COOKIE_NAME = "agentflow_demo" if AGENTFLOW_HOME.is_demo else "agentflow"
@@ -80,18 +83,19 @@ _mail_url = _url(
     "AGENTFLOW_EMAIL_URL",
     ("smtp", "smtp+tls", "smtp+ssl"),
     "smtp://host:port",
-    AGENTFLOW_HOME.recall("email_url") or "smtp://localhost:25",
+    AGENTFLOW_HOME.recall("email_url"),
 )
 _mail, _mail_options = (
-    env.email_url_config(_mail_url.partition("?")[0]),
+    env.email_url_config(_mail_url.partition("?")[0] or "smtp://"),
     dict(parse_qsl(urlsplit(_mail_url).query)),
 )
 EMAIL_USE_TLS, EMAIL_USE_SSL = _mail.get("EMAIL_USE_TLS", False), _mail.get("EMAIL_USE_SSL", False)
-EMAIL_HOST = _mail["EMAIL_HOST"]
+EMAIL_HOST = _mail["EMAIL_HOST"] or ""
 EMAIL_PORT = _mail["EMAIL_PORT"] or (587 if EMAIL_USE_TLS else 465 if EMAIL_USE_SSL else 25)
 EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = _mail["EMAIL_HOST_USER"] or "", _mail["EMAIL_HOST_PASSWORD"] or ""
 EMAIL_TIMEOUT = _positive("The timeout in AGENTFLOW_EMAIL_URL", _mail_options.get("timeout", "10"))
 DEFAULT_FROM_EMAIL = _mail_options.get("from", "agentflow@localhost")
+AGENTFLOW_NOTIFY = env.bool("AGENTFLOW_NOTIFY", True)
 
 # For the order example.
 AGENTFLOW_TICKETS_URL = env.str("AGENTFLOW_TICKETS_URL", "") or AGENTFLOW_HOME.recall("tickets_url")
@@ -110,6 +114,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "django_htmx",
     "pgtrigger",
     "template_partials",
@@ -124,6 +129,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "agentflow.urls"
 # The engine's limit on an input, with room for JSON that is spaced out.
@@ -146,7 +152,7 @@ TEMPLATES = [
         },
     }
 ]
-STATIC_URL = "/static/"
+STATIC_URL = f"{_public.path}/static/"
 STATICFILES_DIRS = [_top / "static"] if _in_checkout else []
 WHITENOISE_USE_FINDERS = True
 
@@ -155,7 +161,19 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword", "UserAttributeSimilarity")
 ]
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+# By name and not by address: behind a proxy everybody has the same one, and an attacker has many.
+AXES_LOCKOUT_PARAMETERS = ["username"]
+SILENCED_SYSTEM_CHECKS = ["axes.W006"]
+AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS, AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = True, False
+AXES_DISABLE_ACCESS_LOG, AXES_ENABLE_ADMIN = True, False
+AXES_LOCKOUT_CALLABLE = "agentflow.pages.signing_in.locked_out"
+CSRF_FAILURE_VIEW = "agentflow.pages.views.forged"
+
 TIME_ZONE = "UTC"
+LANGUAGE_CODE, LANGUAGES = "en", [("en", "English"), ("es", "Español")]
+LOCALE_PATHS = [_top / "agentflow/pages/locale"]
 
 LOGGING = {
     "version": 1,
@@ -163,5 +181,9 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}, "psycopg.pool": {"level": "ERROR"}},
+    "loggers": {
+        "django.request": {"level": "ERROR"},
+        "psycopg.pool": {"level": "ERROR"},
+        "axes": {"level": "ERROR"},
+    },
 }

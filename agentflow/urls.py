@@ -6,7 +6,7 @@ from agentflow.ops.health import healthz
 
 _routes: list[URLPattern | URLResolver] = [
     path("", include("agentflow.console.urls")),
-    path("", include("agentflow.accounts.urls")),
+    path("", include("agentflow.pages.urls")),
     path("", include("approvals.urls")),
     path("api/v1/", api.urls),
     path("healthz", healthz, name="healthz"),
@@ -15,3 +15,4 @@ _routes: list[URLPattern | URLResolver] = [
 ]
 
 urlpatterns = [path("", include((_routes, "agentflow")))]
+handler404 = "agentflow.pages.views.missing"

@@ -7,7 +7,11 @@ class ApprovalsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from agentflow.engine import gates
+        from agentflow.accounts import outbox
+        from agentflow.engine import duties, gates
+        from approvals import letters, timers
         from approvals.requests import RequestGates
 
         gates.register(RequestGates())
+        duties.registered.update({timers.fire: timers.FIRE_SECONDS, timers.review: timers.REVIEW_SECONDS})
+        outbox.composers.update(letters.COMPOSERS)

@@ -1,11 +1,17 @@
-"""Deciding a request. Every route to a decision ends here."""
+"""Deciding a request, answering a question, and handing either on. Every route ends here."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import getitem
 from typing import Any
 from uuid import UUID
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
+from django.db.models import Q
+from django.utils.translation import gettext as _
 
 from agentflow.accounts.roles import User
 from agentflow.engine.change import Change, locked
@@ -13,10 +19,11 @@ from agentflow.machine import events, values
 from agentflow.machine.actions import registry
 from agentflow.machine.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from agentflow.machine.events import Event
-from agentflow.machine.gates import apply_edits, request_at
-from agentflow.machine.inputs import check_changes
-from approvals import policy
-from approvals.models import ApprovalRequest, Decision, RequestStatus
+from agentflow.machine.gates import apply_edits, request_at, require_fitting
+from agentflow.machine.inputs import check_answer, check_changes
+from approvals import audience, notices, policy, requests
+from approvals.models import ApprovalRequest, Decision, Link, RequestStatus
+from approvals.policy import Caller
 
 MAX_COMMENT = 10_000
 
@@ -24,6 +31,7 @@ OUTCOMES = {
     events.APPROVE: RequestStatus.APPROVED,
     events.REJECT: RequestStatus.REJECTED,
     events.REQUEST_CHANGES: RequestStatus.CHANGES_REQUESTED,
+    events.ANSWERED: RequestStatus.ANSWERED,
 }
 
 
@@ -31,108 +39,169 @@ def decide(
     approval_id: UUID | str,
     decision: str,
     *,
-    by: User,
+    by: User | Caller,
     digest: str,
     comment: str = "",
     edits: dict[str, Any] | None = None,
     sequence: int | None = None,
 ) -> ApprovalRequest:
     """`digest` is that of the subject which `by` was shown. A refusal changes nothing."""
-    if len(comment) > MAX_COMMENT:
-        raise TooLarge(f"The comment has {len(comment):,} characters, and the limit is {MAX_COMMENT:,}.")
+    if decision not in events.DECISIONS:
+        raise Invalid(f"decision must be {' or '.join(events.DECISIONS)}, not {decision[:50]!r}.")
     if edits and decision != events.APPROVE:
         raise Invalid("Edits can only go with an approval.")
-    with locked(_task_id(approval_id)) as change:
-        approval = ApprovalRequest.objects.get(pk=approval_id)
-        approval.task, by = change.task, _as_of_now(by)
-        policy.require_eligible(by, approval)
-        _require_current(change, approval, decision, digest)
-        change.expect_sequence(sequence)
-        edits = _edit(change, approval, values.plain_object(edits, "edits")) if edits else None
-        _vote(change, approval, by, decision, comment, edits)
+    with _replying(approval_id, policy.EDIT if edits else decision, by, digest, comment) as reply:
+        reply.change.expect_sequence(sequence)
+        approval = reply.approval
+        reply.vote(decision, **(reply.edit(values.plain_object(edits, "edits")) if edits else {}))
         if decision != events.APPROVE:
-            _close(change, approval, Event(decision, by=by.get_username(), comment=comment))
-        elif len(approvers := _approvers(approval)) >= max(approval.policy.quorum, 1):
-            change.grant(approval.subject, approvers, approval.pk)
-            _close(change, approval, Event(decision, _edited(change, approval), by.get_username(), comment))
-        # Before the engine's write, which may open this task's next request.
-        approval.save()
+            reply.close(decision, {})
+        elif len(names := approvers(approval)) >= approval.quorum:
+            reply.change.grant(approval.subject, names, approval.pk)
+            reply.close(decision, _edited(reply.change, approval))
     return approval
 
 
-def why_closed(approval: ApprovalRequest) -> str:
-    if approval.status == RequestStatus.EXPIRED:
-        return "This request expired before anybody decided it."
-    if approval.status == RequestStatus.WITHDRAWN:
-        return "This request was withdrawn."
-    last = approval.decisions.select_related("by").latest("id")
-    verb = {events.APPROVE: "approved", events.REJECT: "rejected"}.get(last.decision, "asked for changes to")
-    return f"{last.by.get_username()} has already {verb} this request."
+def answer(
+    approval_id: UUID | str, value: Any, *, by: User | Caller, digest: str, comment: str = ""
+) -> ApprovalRequest:
+    value = values.plain(value, "answer")
+    with _replying(approval_id, events.ANSWERED, by, digest, comment) as reply:
+        program, state = reply.change.program, reply.approval.gate
+        question = program.settings(state).ask
+        assert question is not None
+        require_fitting(question, value)
+        check_answer(program, registry, state, value)
+        reply.vote(events.ANSWERED, answer=value)
+        reply.close(events.ANSWERED, {"answer": value})
+    return reply.approval
+
+
+def hand_over(
+    approval_id: UUID | str, to: User, *, by: User | Caller, digest: str, comment: str = ""
+) -> ApprovalRequest:
+    """Take the request out of one's own inbox, and ask `to` for it. Who may decide it does not change."""
+    with _replying(approval_id, policy.HAND_OVER, by, digest, comment) as reply:
+        approval, by = reply.approval, reply.caller.user
+        if to == by or not audience.yet_to_vote(approval).filter(pk=to.pk).exists():
+            raise Invalid(
+                _("%(name)s is not among the others who may decide this request.")
+                % {"name": to.get_username()}
+            )
+        approval.handovers.filter(by=to).delete()
+        approval.handovers.filter(to=by).update(to=to)
+        approval.handovers.update_or_create(by=by, defaults={"to": to, "comment": comment})
+        reply.audit("hand_over", to.get_username()[:100])
+        notices.tell_of_handover(approval, by, to, reply.change.task.audit_sequence)
+    return approval
+
+
+@dataclass
+class _Reply:
+    change: Change
+    approval: ApprovalRequest
+    caller: Caller
+    comment: str
+
+    def edit(self, edits: values.Data) -> values.Data:
+        """Returns what the vote should record of it."""
+        approval, change, now = self.approval, self.change, self.change.clock.now()
+        before, subject = approval.subject, apply_edits(approval.subject, approval.policy.editable, edits)
+        if values.digest(subject) == approval.digest:
+            policy.require_allowed(self.caller, events.APPROVE, approval, now)
+            return {}
+        touched = {key: subject[key] for key in (path.split(".")[0] for path in edits)}
+        check_changes(change.program, registry, approval.gate, touched, "edits")
+        edited = replace(change.snapshot, context=change.snapshot.context | subject)
+        approval.show(request_at(change.program, edited), now)
+        approval.revision += 1
+        approval.handovers.all().delete()
+        policy.require_route(self.caller, approval)  # The rules may now ask for a sign-in.
+        return {"edits": edits, "replaced": {path: _at(before, path) for path in edits}}
+
+    def vote(self, decision: str, **said: Any) -> None:
+        approval, caller = self.approval, self.caller
+        Decision.objects.create(
+            request=approval,
+            revision=approval.revision,
+            digest=approval.digest,
+            decision=decision,
+            comment=self.comment,
+            by=caller.user,
+            by_link=caller.link is not None,
+            delegate=caller.delegate,
+            at=self.change.clock.now(),
+            **said,
+        )
+        if caller.link:
+            Link.objects.filter(pk=caller.link.pk).update(is_used=True)
+        self.audit("decision", decision, edited=list(said.get("edits", ())) or None)
+
+    def close(self, name: str, data: values.Data) -> None:
+        requests.close(self.approval, OUTCOMES[name], self.change.clock.now())
+        event = Event(name, data, self.caller.user.get_username(), self.comment)
+        self.change.apply(event, request=str(self.approval.pk))
+
+    def audit(self, action: str, result: str, **detail: Any) -> None:
+        caller = self.caller
+        detail |= {
+            "link": caller.link and str(caller.link.pk),
+            "delegate": caller.delegate and caller.delegate.get_username(),
+        }
+        detail |= {"request": str(self.approval.pk), "digest": self.approval.digest, "comment": self.comment}
+        self.change.audit(caller.user.get_username(), action, result, **detail)
+
+
+@contextmanager
+def _replying(
+    approval_id: UUID | str, act: str, by: User | Caller, digest: str, comment: str
+) -> Iterator[_Reply]:
+    if len(comment) > MAX_COMMENT:
+        sizes = {"size": len(comment), "limit": MAX_COMMENT}
+        raise TooLarge(_("The comment has %(size)d characters, and the limit is %(limit)d.") % sizes)
+    with locked(_task_id(approval_id)) as change:
+        approval = ApprovalRequest.objects.get(pk=approval_id)
+        approval.task, caller = change.task, _as_of_now(by if isinstance(by, Caller) else Caller(by))
+        policy.require_allowed(caller, act, approval, change.clock.now())
+        if digest != approval.digest:
+            raise Conflict(_("The request has changed since you saw it. Read it again before you decide."))
+        yield _Reply(change, approval, caller, comment)
+        if act != policy.HAND_OVER and approval.status == RequestStatus.OPEN:
+            # More votes are needed, perhaps from those who had handed it to this person.
+            approval.handovers.filter(Q(to=caller.user) | Q(by=caller.user)).delete()
+        # Before the engine's write, which may open this task's next request.
+        approval.save()
 
 
 def _task_id(approval_id: UUID | str) -> UUID:
     try:
         return ApprovalRequest.objects.values_list("task_id", flat=True).get(pk=approval_id)
     except (ApprovalRequest.DoesNotExist, ValidationError):
-        raise NotFound("There is no such request.") from None
+        raise NotFound(_("There is no such request.")) from None
 
 
-def _as_of_now(user: User) -> User:
-    """A caller's user object may remember a role that has since been taken away."""
-    current = get_user_model()._default_manager.filter(pk=user.pk).first() if user else None
-    if current is None:
+def _as_of_now(caller: Caller) -> Caller:
+    """A caller's objects may remember a role that has since been taken away, or a link as unused."""
+    user = get_user_model()._default_manager.filter(pk=caller.user.pk).first() if caller.user else None
+    if user is None:
         raise Forbidden("Only a known user can decide a request.")
-    return current
+    return replace(caller, user=user, link=caller.link and Link.objects.get(pk=caller.link.pk))
 
 
-def _require_current(change: Change, approval: ApprovalRequest, decision: str, digest: str) -> None:
-    if decision not in approval.offered:
-        raise Invalid(f"decision must be {' or '.join(approval.offered)}, not {decision[:50]!r}.")
-    if approval.status != RequestStatus.OPEN:
-        raise Conflict(why_closed(approval))
-    if change.task.deadline and change.task.deadline <= change.clock.now():
-        raise Conflict("This request's deadline has passed.")
-    if digest != approval.digest:
-        raise Conflict("The request has changed since you saw it. Read it again before you decide.")
-
-
-def _edit(change: Change, approval: ApprovalRequest, edits: values.Data) -> values.Data | None:
-    subject = apply_edits(approval.subject, approval.policy.editable, edits)
-    if values.digest(subject) == approval.digest:
-        return None
-    touched = {path.split(".")[0] for path in edits}
-    check_changes(change.program, registry, approval.gate, {key: subject[key] for key in touched}, "edits")
-    approval.show(
-        request_at(change.program, replace(change.snapshot, context=change.snapshot.context | subject))
-    )
-    approval.revision += 1
-    return edits
-
-
-def _vote(
-    change: Change,
-    approval: ApprovalRequest,
-    by: User,
-    decision: str,
-    comment: str,
-    edits: values.Data | None,
-) -> None:
-    same = {"request": approval, "revision": approval.revision, "by": by, "decision": decision}
-    if Decision.objects.filter(**same).exists():
-        raise Conflict("You have already approved this request, and each person counts once.")
-    Decision.objects.create(
-        **same, digest=approval.digest, comment=comment, edits=edits, at=change.clock.now()
-    )
-    detail = {"request": str(approval.pk), "digest": approval.digest, "edited": edits and list(edits)}
-    change.audit(by.get_username(), "decision", decision, comment=comment, **detail)
-
-
-def _approvers(approval: ApprovalRequest) -> list[str]:
+def approvers(approval: ApprovalRequest) -> list[str]:
     """Those whose approval of this revision counts. An edit can make even its author ineligible."""
-    votes = approval.decisions.filter(revision=approval.revision, decision=events.APPROVE).select_related(
-        "by"
-    )
-    return [vote.by.get_username() for vote in votes if policy.is_eligible(vote.by, approval)]
+    votes = approval.decisions.filter(revision=approval.revision, decision=events.APPROVE)
+    return [
+        vote.by.get_username()
+        for vote in votes.filter(by__in=audience.eligible(approval)).select_related("by")
+    ]
+
+
+def _at(subject: values.Data, path: str) -> Any:
+    try:
+        return reduce(getitem, path.split("."), subject)
+    except (KeyError, TypeError):  # It lies inside something that the same edits put there.
+        return None
 
 
 def _edited(change: Change, approval: ApprovalRequest) -> values.Data:
@@ -144,9 +213,3 @@ def _edited(change: Change, approval: ApprovalRequest) -> values.Data:
         for key, value in approval.subject.items()
         if values.dumps(value) != values.dumps(context[key])
     }
-
-
-def _close(change: Change, approval: ApprovalRequest, event: Event) -> None:
-    approval.close(OUTCOMES[event.name])
-    approval.closed_at = change.clock.now()
-    change.apply(event, request=str(approval.pk))

@@ -1,11 +1,14 @@
+from datetime import datetime, timedelta
 from uuid import uuid4
 
 import pgtrigger
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 from django_fsm import RETURN_VALUE, FSMField, transition
 
+from agentflow.machine.events import ANSWERED
 from agentflow.machine.gates import Request
 from agentflow.machine.table import Policy
 from agentflow.records.fields import JSONText
@@ -14,19 +17,20 @@ from agentflow.records.protection import HasLifecycle, append_only, follows, no_
 
 
 class RequestStatus(models.TextChoices):
-    OPEN = "open"
-    APPROVED = "approved"
-    REJECTED = "rejected"
-    CHANGES_REQUESTED = "changes_requested", "Changes requested"
-    EXPIRED = "expired"
-    WITHDRAWN = "withdrawn"
+    OPEN = "open", _("Open")
+    APPROVED = "approved", _("Approved")
+    REJECTED = "rejected", _("Rejected")
+    CHANGES_REQUESTED = "changes_requested", _("Changes requested")
+    ANSWERED = "answered", _("Answered")
+    EXPIRED = "expired", _("Expired")
+    WITHDRAWN = "withdrawn", _("Withdrawn")
 
 
 CLOSED = [status.value for status in RequestStatus if status != RequestStatus.OPEN]
 
 
 class ApprovalRequest(HasLifecycle):
-    """One visit of a task to a gate. It changes only while that task's row is locked."""
+    """One visit of a task to a gate or a question. It changes only while that task's row is locked."""
 
     id = models.UUIDField(primary_key=True, default=uuid4)
     task = models.ForeignKey(Task, models.PROTECT, related_name="approval_requests")
@@ -44,15 +48,39 @@ class ApprovalRequest(HasLifecycle):
     stored_policy = JSONText()
     groups = ArrayField(models.CharField(max_length=100))
     allow_requester = models.BooleanField()
+    quorum = models.IntegerField()
     created_at = models.DateTimeField()
     deadline = models.DateTimeField(null=True)
     closed_at = models.DateTimeField(null=True)
+    # When its approvers are next to be mailed, how many times they have been, and about which digest.
+    notify_at = models.DateTimeField(null=True)
+    notices = models.IntegerField(default=0)
+    announced = models.CharField(max_length=64, default="")
+    escalate_at = models.DateTimeField(null=True)
+    is_escalated = models.BooleanField(default=False)
 
     class Meta:
         constraints = [
             models.UniqueConstraint(
                 fields=["task"], condition=models.Q(status="open"), name="agentflow_one_open"
             )
+        ]
+        indexes = [
+            models.Index(
+                fields=["deadline", "created_at"],
+                name="agentflow_request_open",
+                condition=models.Q(status="open"),
+            ),
+            models.Index(
+                fields=["notify_at"],
+                name="agentflow_request_notify",
+                condition=models.Q(notify_at__isnull=False),
+            ),
+            models.Index(
+                fields=["escalate_at"],
+                name="agentflow_request_escalate",
+                condition=models.Q(escalate_at__isnull=False),
+            ),
         ]
         triggers = [
             follows(dict.fromkeys(CLOSED, (RequestStatus.OPEN,))),
@@ -67,14 +95,35 @@ class ApprovalRequest(HasLifecycle):
     def policy(self) -> Policy:
         return Policy.model_validate(self.stored_policy)
 
-    def show(self, request: Request) -> None:
+    @property
+    def is_question(self) -> bool:
+        return ANSWERED in self.offered
+
+    def show(self, request: Request, now: datetime) -> None:
+        """Put this before the approvers, for the first time or after an edit."""
+        policy, escalation = request.policy, None if self._state.adding else self.policy.escalate
         self.gate, self.title, self.offered = request.gate, request.title, list(request.decisions)
         self.subject, self.digest = request.subject, request.digest
-        self.stored_policy = request.policy.model_dump(mode="json", exclude={"title"})
-        self.groups, self.allow_requester = list(request.policy.groups), request.policy.allow_requester
+        self.stored_policy = policy.model_dump(mode="json", exclude={"title"})
+        self.groups, self.allow_requester = list(policy.groups), policy.allow_requester
+        self.quorum, self.notify_at = max(policy.quorum, 1), now
+        # An edit keeps the request's escalation, unless it brings in a rule with another.
+        if policy.escalate != escalation:
+            self.is_escalated = False
+            self.escalate_at = now + timedelta(seconds=policy.escalate.after) if policy.escalate else None
+        elif self.is_escalated:
+            self.escalate()
+
+    def escalate(self) -> None:
+        escalation = self.policy.escalate
+        assert escalation is not None
+        # No groups means every approver, who must not be narrowed to a few.
+        self.groups = list(dict.fromkeys([*self.groups, *escalation.to])) if self.groups else []
+        self.escalate_at, self.is_escalated = None, True
 
     @transition(status, source=RequestStatus.OPEN, target=RETURN_VALUE(*CLOSED))
-    def close(self, outcome: RequestStatus) -> str:
+    def close(self, outcome: RequestStatus, now: datetime) -> str:
+        self.closed_at, self.notify_at, self.escalate_at = now, None, None
         return outcome.value
 
 
@@ -87,7 +136,14 @@ class Decision(models.Model):
     revision = models.IntegerField()
     digest = models.CharField(max_length=64)
     comment = JSONText()
+    # By path, what was put in and what had been there.
     edits = JSONText(null=True)
+    replaced = JSONText(null=True)
+    answer = JSONText(null=True)
+    by_link = models.BooleanField(default=False)
+    delegate = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
+    )
     at = models.DateTimeField()
 
     class Meta:
@@ -98,3 +154,29 @@ class Decision(models.Model):
             )
         ]
         triggers = append_only()
+
+
+class Handover(models.Model):
+    """While this stands, the request is not in the inbox of `by`. The audit log keeps the history."""
+
+    request = models.ForeignKey(ApprovalRequest, models.PROTECT, related_name="handovers", db_index=False)
+    by = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
+    to = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
+    comment = JSONText()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["request", "by"], name="agentflow_one_handover")]
+
+
+class Link(models.Model):
+    """One person's way to one exact subject, from a mail. Only the hash of its token is kept."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    sha256 = models.CharField(max_length=64, unique=True)
+    request = models.ForeignKey(ApprovalRequest, models.PROTECT, related_name="links")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
+    digest = models.CharField(max_length=64)
+    # The owner's spell as an approver, with which the link ends.
+    tenure = models.BigIntegerField()
+    expires_at = models.DateTimeField()
+    is_used = models.BooleanField(default=False)

@@ -1,66 +1,124 @@
-"""Who may see a request, and who may decide it."""
+"""Who may do what to a request. Pages ask for their buttons, and every route asks under the lock."""
 
-from uuid import UUID
+from dataclasses import dataclass
+from datetime import datetime
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
 
-from agentflow.accounts.access import Right, may, require
-from agentflow.accounts.roles import User, groups_of
-from agentflow.machine.errors import Forbidden, NotFound
-from approvals.models import ApprovalRequest, Decision, RequestStatus
+from agentflow.accounts.access import Right, require
+from agentflow.accounts.roles import Role, User, groups_of, tenure
+from agentflow.machine import events
+from agentflow.machine.errors import Conflict, Forbidden, Invalid, Refused
+from approvals.models import ApprovalRequest, Link, RequestStatus
+
+# The acts that are not events of the table.
+EDIT, HAND_OVER = "edit", "hand_over"
+
+
+@dataclass(frozen=True)
+class Caller:
+    """A person, and what stands in for their signing in, if anything does."""
+
+    user: User
+    link: Link | None = None
+    delegate: User = None
+
+
+def require_allowed(caller: Caller, act: str, approval: ApprovalRequest, now: datetime) -> None:
+    require_eligible(caller.user, approval)
+    if caller.link:
+        require_live(caller.link, approval, now)
+    require_route(caller, approval)
+    if act not in _acts(approval):
+        if act == EDIT:
+            raise Invalid(_("Nothing in this request can be edited."))
+        raise Invalid(f"decision must be {' or '.join(approval.offered)}, not {act[:50]!r}.")
+    if closed := why_closed(approval, now):
+        raise Conflict(closed)
+    if act == HAND_OVER and caller.link:
+        raise Forbidden(_("Sign in to hand this request to somebody else."))
+    voted = approval.decisions.filter(revision=approval.revision, by=caller.user)
+    if act in (events.APPROVE, HAND_OVER) and voted.exists():
+        raise Conflict(_("You have already approved this request, and each person counts once."))
+
+
+def allowed(caller: Caller, approval: ApprovalRequest) -> tuple[list[str], str]:
+    """The acts open to the caller, and why the request's first is not among them."""
+    acts, why_not, now = [], {}, timezone.now()
+    if closed := why_closed(approval, now):
+        return [], closed
+    for act in _acts(approval):
+        try:
+            require_allowed(caller, act, approval, now)
+            acts.append(act)
+        except Refused as refusal:
+            why_not[act] = str(refusal)
+    return acts, why_not.get(approval.offered[0], "")
 
 
 def require_eligible(user: User, approval: ApprovalRequest) -> None:
-    """The rule that `_addressed_to` puts as a query, with the reason for a refusal."""
+    """The rule that `audience` puts as queries, with the reason for a refusal."""
     require(user, Right.DECIDE)
     if approval.groups and groups_of(user).isdisjoint(approval.groups):
-        raise Forbidden(f"Only members of {' or '.join(approval.groups)} may decide this request.")
+        groups = _(" or ").join(approval.groups)
+        raise Forbidden(_("Only members of %(groups)s may decide this request.") % {"groups": groups})
     if approval.task.requester_id == user.pk and not approval.allow_requester:
-        raise Forbidden("You started this task, so somebody else must decide it.")
+        raise Forbidden(_("You started this task, so somebody else must decide it."))
 
 
-def is_eligible(user: User, approval: ApprovalRequest) -> bool:
-    try:
-        require_eligible(user, approval)
-    except Forbidden:
-        return False
-    return True
+def require_route(caller: Caller, approval: ApprovalRequest) -> None:
+    if caller.delegate:
+        require(caller.delegate, Right.ACT_FOR)
+        if approval.task.requester_id == caller.delegate.pk and not approval.allow_requester:
+            raise Forbidden("You started this task, so you cannot carry anybody's decision on it.")
+    if (caller.link or caller.delegate) and approval.policy.require_login:
+        raise Forbidden(_("This request can be decided only by somebody who has signed in."))
 
 
-def waiting_for(user: User) -> QuerySet[ApprovalRequest]:
-    """Most urgent first."""
-    voted = Decision.objects.filter(request=OuterRef("pk"), revision=OuterRef("revision"), by=user)
-    waiting = _requests().filter(_addressed_to(user), ~Exists(voted), status=RequestStatus.OPEN)
-    return waiting.order_by(F("deadline").asc(nulls_last=True), "created_at")
+def require_live(link: Link, approval: ApprovalRequest, now: datetime) -> None:
+    if not link.user.is_active or tenure(link.user, Role.APPROVER) != link.tenure:
+        raise Forbidden(_("This link stopped working when its owner lost the approver role."))
+    if closed := why_closed(approval, now):
+        raise Conflict(closed)
+    if link.is_used:
+        raise Conflict(_("You have already decided with this link, and it works only once."))
+    if link.digest != approval.digest:
+        raise Conflict(_("This link has been superseded: the request was edited after it was sent."))
+    if link.expires_at <= now:
+        raise Conflict(_("This link has expired. The request is still open, so sign in to decide it."))
+    require_eligible(link.user, approval)
 
 
-def readable_requests(user: User) -> QuerySet[ApprovalRequest]:
-    if may(user, Right.READ_ALL):
-        return _requests()
-    readable = _addressed_to(user)
-    if may(user, Right.DECIDE):
-        readable |= Q(task__requester=user) | Q(
-            Exists(Decision.objects.filter(request=OuterRef("pk"), by=user))
-        )
-    elif may(user, Right.READ_OWN):
-        readable |= Q(task__requester=user)
-    return _requests().filter(readable)
+def why_closed(approval: ApprovalRequest, now: datetime) -> str:
+    if approval.status == RequestStatus.OPEN:
+        # The answer is the same whether or not a worker has noticed yet.
+        late = approval.deadline and approval.deadline <= now
+        return _("This request has expired: its deadline has passed.") if late else ""
+    if approval.status == RequestStatus.EXPIRED:
+        outcome = _("This request expired before anybody decided it.")
+    elif approval.status == RequestStatus.WITHDRAWN:
+        outcome = _("This request was withdrawn.")
+    else:
+        last = approval.decisions.select_related("by").latest("id")
+        outcome = {
+            events.APPROVE: _("%(name)s has already approved this request."),
+            events.REJECT: _("%(name)s has already rejected this request."),
+            events.REQUEST_CHANGES: _("%(name)s has already asked for changes to this request."),
+            events.ANSWERED: _("%(name)s has already answered this question."),
+        }[last.decision] % {"name": last.by.get_username()}
+    if successor(approval):
+        return _("%(outcome)s It has been superseded by a newer one.") % {"outcome": outcome}
+    return outcome
 
 
-def readable_request(user: User, approval_id: UUID) -> ApprovalRequest:
-    if approval := readable_requests(user).filter(pk=approval_id).first():
-        return approval
-    if ApprovalRequest.objects.filter(pk=approval_id).exists():
-        raise Forbidden("This request is not addressed to you.")
-    raise NotFound("There is no such request.")
+def successor(approval: ApprovalRequest) -> ApprovalRequest | None:
+    """The latest request from the same gate of the same task, if it is not this one."""
+    later = ApprovalRequest.objects.filter(
+        task=approval.task_id, gate=approval.gate, created_at__gt=approval.created_at
+    )
+    return later.defer("subject").order_by("created_at").last()
 
 
-def _requests() -> QuerySet[ApprovalRequest]:
-    return ApprovalRequest.objects.select_related("task__workflow", "task__requester").defer("task__base")
-
-
-def _addressed_to(user: User) -> Q:
-    if not may(user, Right.DECIDE):
-        return Q(pk__in=[])
-    in_group = Q(groups=[]) | Q(groups__overlap=list(groups_of(user)))
-    return in_group & (Q(allow_requester=True) | ~Q(task__requester=user))
+def _acts(approval: ApprovalRequest) -> list[str]:
+    return [*approval.offered, *([EDIT] if approval.policy.editable else []), HAND_OVER]

@@ -1,12 +1,23 @@
-from django.urls import path
+from django.urls import URLPattern, include, path
 
-from approvals import views
+from agentflow.pages.views import View
+from approvals.pages import inbox, linked, signed_in
+
+
+def _files(view: View, name: str) -> list[URLPattern]:
+    return [
+        path("files/<slug:sha256>/", view, name=name),
+        path("files/<slug:sha256>/<int:number>.png", view, name=name),
+    ]
+
 
 urlpatterns = [
-    path("inbox/", views.inbox, name="inbox"),
-    path("approvals/<uuid:approval_id>/", views.decision, name="decision"),
-    path("approvals/<uuid:approval_id>/files/<slug:sha256>/", views.file, name="approval-file"),
-    path(
-        "approvals/<uuid:approval_id>/files/<slug:sha256>/<int:number>.png", views.file, name="approval-file"
-    ),
+    path("inbox/", inbox.inbox, name="inbox"),
+    path("inbox/decided/", inbox.decided, name="decided"),
+    path("inbox/count/", inbox.count, name="inbox-count"),
+    path("inbox/several/", inbox.several, name="several"),
+    path("approvals/<uuid:approval_id>/", signed_in.decision, name="decision"),
+    path("approvals/<uuid:approval_id>/", include(_files(signed_in.file, "approval-file"))),
+    path("links/<slug:token>/", linked.decision, name="link"),
+    path("links/<slug:token>/", include(_files(linked.file, "link-file"))),
 ]

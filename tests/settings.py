@@ -18,3 +18,5 @@ from agentflow.settings import *  # noqa: E402, F403
 AGENTFLOW_WAKE_WORKERS = False
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True
+# pytest-django keeps mail in `mailoutbox`, unless a test asks for the `smtp` fixture.
+EMAIL_HOST = "mail.invalid"

@@ -3,6 +3,8 @@
 from enum import Enum
 
 from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from agentflow.accounts.roles import Role, User, roles_of
 from agentflow.machine.errors import Forbidden, NotFound
@@ -16,7 +18,9 @@ class Right(Enum):
     READ_OWN = "read tasks", (Role.AGENT, Role.OPERATOR, Role.AUDITOR)
     READ_ALL = "read other people's tasks", (Role.OPERATOR, Role.AUDITOR)
     RECOVER = "recover tasks", (Role.OPERATOR,)
-    DECIDE = "decide requests", (Role.APPROVER,)
+    DECIDE = gettext_noop("decide requests"), (Role.APPROVER,)
+    ACT_FOR = "act on behalf of somebody", (Role.DELEGATE,)
+    MANAGE_PEOPLE = "manage people", (Role.ADMIN,)
 
     def __init__(self, words: str, roles: tuple[Role, ...]) -> None:
         self.words, self.roles = words, roles
@@ -28,7 +32,8 @@ def may(user: User, right: Right) -> bool:
 
 def require(user: User, right: Right) -> None:
     if not may(user, right):
-        raise Forbidden(f"To {right.words} you need the {' or '.join(right.roles)} role.")
+        words = {"act": _(right.words), "role": " or ".join(right.roles)}
+        raise Forbidden(_("To %(act)s you need the %(role)s role.") % words)
 
 
 def readable_tasks(user: User) -> QuerySet[Task]:

@@ -3,6 +3,9 @@
 from enum import StrEnum
 from typing import Any
 
+from django.contrib.auth import get_user_model
+from django.db.models import QuerySet
+
 ROLE_PREFIX = "agentflow:"
 
 # Whatever AUTH_USER_MODEL is. It needs Django's PermissionsMixin.
@@ -35,3 +38,22 @@ def roles_of(user: User) -> set[Role]:
     """Being a superuser confers none."""
     groups = groups_of(user)
     return {role for role in Role if role.group_name in groups}
+
+
+def holders(role: Role) -> QuerySet[User]:
+    return get_user_model()._default_manager.filter(is_active=True, groups__name=role.group_name)
+
+
+def tenure(user: User, role: Role) -> int | None:
+    """Names this spell of the user's in the role. It is another if the role is taken away and given back."""
+    mine = {user.groups.source_field_name: user, "group__name": role.group_name}
+    found: int | None = user.groups.through.objects.filter(**mine).values_list("pk", flat=True).first()
+    return found
+
+
+def email_of(user: User) -> str:
+    return str(getattr(user, user.get_email_field_name(), "") or "")
+
+
+def approver_groups(user: User) -> list[str]:
+    return sorted(group.name for group in user.groups.all() if not group.name.startswith(ROLE_PREFIX))

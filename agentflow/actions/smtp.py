@@ -36,6 +36,8 @@ def send(message: EmailMessage, key: str) -> str:
     sender = parseaddr(message.from_email)[1]
     message_id = message.extra_headers["Message-ID"] = f"<{key}@{sender.rpartition('@')[2]}>"
     backend = EmailBackend()
+    if not backend.host:
+        raise NotPerformed("AGENTFLOW_EMAIL_URL is not set.")
     where = f"The mail server at {backend.host}:{backend.port}"
     try:
         with _nothing_sent(where):

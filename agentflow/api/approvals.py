@@ -4,50 +4,93 @@ from uuid import UUID
 from django.http import HttpRequest
 from ninja import Query, Router
 
+from agentflow.accounts.access import Right, require
+from agentflow.accounts.people import find_user
 from agentflow.api import representations as show
 from agentflow.api.shapes import Body, Paging
 from agentflow.machine.values import Data
-from approvals.decisions import decide
+from approvals import decisions
+from approvals.audience import readable_request, readable_requests, waiting_for
 from approvals.models import RequestStatus
-from approvals.policy import readable_request, readable_requests
+from approvals.policy import Caller
 
 router = Router()
 
 
-class NewDecision(Body):
-    decision: str
+class Reply(Body):
     digest: str
     comment: str | None = None
+    on_behalf_of: str | None = None
+
+    def said(self, request: HttpRequest) -> Data:
+        return {
+            "by": caller(request, self.on_behalf_of),
+            "digest": self.digest,
+            "comment": self.comment or "",
+        }
+
+
+class NewDecision(Reply):
+    decision: str
     edits: dict[str, Any] | None = None
     sequence: int | None = None
 
 
+class NewAnswer(Reply):
+    answer: Any
+
+
+class NewHandover(Reply):
+    to: str
+
+
 class ApprovalFilters(Paging):
     status: RequestStatus | None = None
+    # Only those in the caller's inbox.
+    waiting: bool = False
+    on_behalf_of: str | None = None
+
+
+def caller(request: HttpRequest, on_behalf_of: str | None) -> Caller:
+    if on_behalf_of is None:
+        return Caller(request.user)
+    require(request.user, Right.ACT_FOR)
+    person = find_user(on_behalf_of)
+    require(person, Right.DECIDE)
+    return Caller(person, delegate=request.user)
 
 
 @router.get("/approvals")
 def list_approvals(request: HttpRequest, filters: Query[ApprovalFilters]) -> Data:
-    requests = readable_requests(request.user).prefetch_related("decisions__by")
+    find = waiting_for if filters.waiting else readable_requests
+    requests = find(caller(request, filters.on_behalf_of).user).prefetch_related(
+        "decisions__by", "decisions__delegate"
+    )
     return filters.page(
         requests.filter(status=filters.status) if filters.status else requests, "-created_at", show.approval
     )
 
 
 @router.get("/approvals/{approval_id}")
-def get_approval(request: HttpRequest, approval_id: UUID) -> Data:
-    return show.approval(readable_request(request.user, approval_id))
+def get_approval(request: HttpRequest, approval_id: UUID, on_behalf_of: str | None = None) -> Data:
+    return show.approval(readable_request(caller(request, on_behalf_of).user, approval_id))
 
 
 @router.post("/approvals/{approval_id}/decisions")
 def add_decision(request: HttpRequest, approval_id: UUID, body: NewDecision) -> Data:
-    decided = decide(
-        approval_id,
-        body.decision,
-        by=request.user,
-        digest=body.digest,
-        comment=body.comment or "",
-        edits=body.edits,
-        sequence=body.sequence,
+    said = body.said(request)
+    return show.approval(
+        decisions.decide(approval_id, body.decision, edits=body.edits, sequence=body.sequence, **said)
     )
-    return show.approval(decided)
+
+
+@router.post("/approvals/{approval_id}/answer")
+def add_answer(request: HttpRequest, approval_id: UUID, body: NewAnswer) -> Data:
+    return show.approval(decisions.answer(approval_id, body.answer, **body.said(request)))
+
+
+@router.post("/approvals/{approval_id}/hand-over")
+def hand_over(request: HttpRequest, approval_id: UUID, body: NewHandover) -> Data:
+    said = body.said(request)
+    require(said["by"].user, Right.DECIDE)  # Before a name is looked up, which would show who exists.
+    return show.approval(decisions.hand_over(approval_id, find_user(body.to), **said))

@@ -53,10 +53,11 @@ def action(name: str, pause: Pause | None) -> Data:
 
 
 def approval(row: ApprovalRequest) -> Data:
-    return _pick(row, "id status title gate digest subject created_at deadline") | {
+    return _pick(row, "id status title gate digest subject offered groups quorum created_at deadline") | {
         "thread_id": row.task.thread_id,
         "decisions": [
-            {"by": vote.by.get_username()} | _pick(vote, "decision comment edits digest at")
+            {"by": vote.by.get_username(), "delegate": vote.delegate and vote.delegate.get_username()}
+            | _pick(vote, "decision comment edits answer by_link digest at")
             for vote in row.decisions.all()
         ],
     }

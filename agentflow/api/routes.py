@@ -1,9 +1,12 @@
+from typing import Any
+
 from django.http import HttpRequest
+from django.urls import reverse
 from ninja import NinjaAPI
 from ninja.security import HttpBearer
 
-from agentflow.accounts.people import user_with_token
 from agentflow.accounts.roles import User
+from agentflow.accounts.tokens import user_with_token
 from agentflow.api import approvals, commands, problems, tasks
 
 
@@ -14,7 +17,13 @@ class BearerToken(HttpBearer):
         return user
 
 
-api = NinjaAPI(title="agentflow", version="1", urls_namespace="api", auth=BearerToken(), docs_url=None)
+class Api(NinjaAPI):
+    def get_root_path(self, path_params: dict[str, Any]) -> str:
+        # Ninja does not expect its namespace to lie inside another.
+        return reverse("agentflow:api:api-root")
+
+
+api = Api(title="agentflow", version="1", urls_namespace="api", auth=BearerToken(), docs_url=None)
 api.add_router("", tasks.router)
 api.add_router("", commands.router)
 api.add_router("", approvals.router)

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from django.db.models import Q
 from django.http import HttpRequest
 from ninja import Query, Router, Status
 
@@ -11,6 +12,7 @@ from agentflow.api.shapes import Body, Paging
 from agentflow.engine.commands.start import start_once
 from agentflow.machine.values import Data, storable_text
 from agentflow.records import models
+from approvals.audience import unsatisfiable
 
 router = Router()
 
@@ -27,7 +29,7 @@ class TaskFilters(Paging):
     workflow: str = ""
     state: str = ""
     since: datetime | None = None
-    # Only tasks with an effect that an operator should look at.
+    # Only tasks with an effect that an operator should look at, or at a gate that nobody can satisfy.
     flagged: bool = False
 
 
@@ -55,7 +57,8 @@ def list_tasks(request: HttpRequest, filters: Query[TaskFilters]) -> Data:
         .filter(**{key: value for key, value in wanted.items() if value})
     )
     if filters.flagged:
-        tasks = tasks.filter(pk__in=models.Effect.objects.exclude(flag="").values("task"))
+        contradicted = models.Effect.objects.exclude(flag="").values("task")
+        tasks = tasks.filter(Q(pk__in=contradicted) | Q(pk__in=unsatisfiable().values("task")))
     return filters.page(tasks, "-created_at", show.task_summary)
 
 

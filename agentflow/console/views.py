@@ -11,14 +11,15 @@ from django.views.decorators.http import require_POST, require_safe
 from agentflow import engine
 from agentflow.accounts.access import Right, may, readable_task, readable_tasks, require
 from agentflow.console.banner import banner_for
-from agentflow.machine.errors import Forbidden, Invalid, Refused
+from agentflow.machine.errors import Invalid, Refused
 from agentflow.machine.events import RETRY, Event
 from agentflow.machine.snapshot import Snapshot
 from agentflow.machine.transition import transition
 from agentflow.pages import files
-from agentflow.pages.views import page, status_of
+from agentflow.pages.views import english_page, status_of
 from agentflow.records import checkpoints
 from agentflow.records.models import Task
+from approvals import audience
 from approvals.requests import open_request
 
 PAGE_SIZE = 50
@@ -26,17 +27,17 @@ PAGE_SIZE = 50
 LATEST = 100
 
 
-@page
+@english_page
 @require_safe
 def home(request: HttpRequest) -> HttpResponse:
     if may(request.user, Right.DECIDE):
         return redirect("agentflow:inbox")
     if may(request.user, Right.READ_OWN):
         return redirect("agentflow:tasks")
-    raise Forbidden("No page belongs to your roles. Approvers have an inbox, and operators see tasks.")
+    return redirect("agentflow:people" if may(request.user, Right.MANAGE_PEOPLE) else "agentflow:account")
 
 
-@page
+@english_page
 @require_safe
 def tasks(request: HttpRequest) -> HttpResponse:
     newest_first = readable_tasks(request.user).defer("base").order_by("-created_at", "-id")
@@ -46,7 +47,7 @@ def tasks(request: HttpRequest) -> HttpResponse:
     )
 
 
-@page
+@english_page
 @require_safe
 def task(request: HttpRequest, thread_id: str) -> HttpResponse:
     found = readable_task(request.user, thread_id)
@@ -57,13 +58,13 @@ def task(request: HttpRequest, thread_id: str) -> HttpResponse:
     return render(request, "agentflow/task.html#task", _details(found))
 
 
-@page
+@english_page
 @require_POST
 def retry(request: HttpRequest, thread_id: str) -> HttpResponse:
     return _command(request, thread_id, lambda **said: f"Resumed at {engine.retry(thread_id, **said).state}.")
 
 
-@page
+@english_page
 @require_POST
 def resolve(request: HttpRequest, thread_id: str, effect_id: UUID) -> HttpResponse:
     def record(**said: Any) -> str:
@@ -75,7 +76,7 @@ def resolve(request: HttpRequest, thread_id: str, effect_id: UUID) -> HttpRespon
     return _command(request, thread_id, record)
 
 
-@page
+@english_page
 @require_safe
 def file(request: HttpRequest, thread_id: str, sha256: str) -> HttpResponse:
     return files.serve(checkpoints.current(readable_task(request.user, thread_id)).context, sha256)
@@ -102,7 +103,11 @@ def _details(task: Task) -> dict[str, Any]:
         "snapshot": snapshot,
         "banner": banner_for(task),
         "resumes_at": task.recoverable and _resumes_at(task, snapshot),
-        "approval": open_request(task),
+        "approval": (approval := open_request(task)),
+        "shortfall": approval and audience.shortfall(approval),
+        "requests": task.approval_requests.prefetch_related("decisions__by", "decisions__delegate")
+        .defer("subject")
+        .order_by("-created_at")[:LATEST],
         "checkpoints": task.checkpoints.defer("delta").order_by("-sequence")[:LATEST],
         "effects": task.effects.select_related("grant")
         .defer("arguments", "result", "grant__subject")

@@ -22,7 +22,7 @@ from agentflow.machine.calls import Call
 from agentflow.machine.errors import Conflict, Invalid, NotFound
 from agentflow.machine.events import Event
 from agentflow.machine.gates import request_at
-from agentflow.machine.snapshot import RUNS_AN_ACTION, WAITS, Next, Snapshot
+from agentflow.machine.snapshot import ASKS, RUNS_AN_ACTION, WAITS, Next, Snapshot
 from agentflow.machine.values import Data, digest, storable_text
 from agentflow.records import audit, checkpoints
 from agentflow.records.audit import SYSTEM
@@ -86,7 +86,7 @@ class Change:
 
     def move(self, after: Snapshot, event: str, actor: str, /, **detail: Any) -> None:
         before = self.snapshot if self.task.sequence >= 0 else None
-        if before and before.next == Next.GATE and event not in events.DECISIONS:
+        if before and before.next in ASKS and event not in (*events.DECISIONS, events.ANSWERED):
             self._gate_calls.append(partial(gates.registered().closed, self.task, event))
         if before and (before.state, before.runs) != (after.state, after.runs):
             self.task.attempt = 0
@@ -165,7 +165,7 @@ class Change:
     def _wait(self, now: Snapshot) -> None:
         task = self.task
         task.grants = {gate: grant for gate, grant in task.grants.items() if gate != now.state}
-        if self._deliver_held_event() or (now.next == Next.GATE and not self._open_gate(now)):
+        if self._deliver_held_event() or (now.next in ASKS and not self._open_gate(now)):
             return
         task.wait()
         if seconds := self.program.settings(now.state).deadline:

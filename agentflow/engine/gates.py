@@ -14,7 +14,7 @@ class Gates(Protocol):
     def opened(self, task: Task, request: Request) -> None: ...
 
     def closed(self, task: Task, event: str) -> None:
-        """The task has left its gate, on an event that was not a decision."""
+        """The task has left its gate or question, on an event that was not a person's reply."""
 
 
 _registered: list[Gates] = []

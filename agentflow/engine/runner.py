@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import psycopg
 from django.db import InterfaceError, OperationalError, connection
 
-from agentflow.engine import steps, sweep
+from agentflow.engine import duties, steps, sweep
 from agentflow.engine.attempt import Attempt, lease_seconds
 from agentflow.engine.presence import Presence
 
@@ -46,6 +46,7 @@ class Runner:
             self._every(min(lease_seconds() / 3, LONGEST_BEAT_SECONDS), self._keep_leases),
             self._every(SWEEP_SECONDS, self._sweep),
             self._every(WIPE_SECONDS, sweep.wipe_secrets),
+            *(self._every(seconds, duty) for duty, seconds in duties.registered.items()),
         ]
 
     def wake(self) -> None:

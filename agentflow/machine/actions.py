@@ -102,7 +102,14 @@ class Action(Generic[P, R]):
 
     def describe(self) -> Data:
         """What a published version remembers of this action."""
-        return {"emits": list(self.emits), "effect": self.effect, "schema_hash": self.signature.hash}
+        return {
+            "emits": list(self.emits),
+            "effect": self.effect,
+            "schema_hash": self.signature.hash,
+            "summary": " ".join(inspect.cleandoc(self.__doc__ or "").split("\n\n")[0].split()),
+            "needs_approval": self.needs_approval,
+            "has_undo": self.undoer is not None,
+        }
 
     def _key_parameters(self) -> set[str]:
         declared = inspect.signature(self.key).parameters.values() if self.key else ()

@@ -1,4 +1,4 @@
-"""What a gate asks: its title, its subject, and the policy that applies to it."""
+"""What a gate or a question asks: its title, its subject, and the policy that applies to it."""
 
 from copy import deepcopy
 from dataclasses import dataclass
@@ -11,10 +11,16 @@ from agentflow.machine.expressions import compile_expression, fill
 from agentflow.machine.program import Program
 from agentflow.machine.scope import Scope
 from agentflow.machine.snapshot import Snapshot
-from agentflow.machine.table import Policy
+from agentflow.machine.table import Policy, Question
 from agentflow.machine.values import Data, digest, kind_of, storable_text
 
 MAX_TITLE = 300
+_ANSWER_TYPES = {
+    "text": ((str,), "text"),
+    "number": ((int, float), "a number"),
+    "integer": ((int,), "a whole number"),
+    "boolean": ((bool,), "true or false"),
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ def request_at(program: Program, snapshot: Snapshot) -> Request:
     gate, context = snapshot.state, snapshot.context
     policy = program.policy(gate)
     scope = Scope(program.table, snapshot, snapshot.event or Event(""))
+    if question := program.settings(gate).ask:
+        return _question(gate, question, fill(question.prompt, scope))
     keys = tuple(context) if policy.subject is None else policy.subject
     if missing := [key for key in keys if key not in context]:
         raise Invalid(f"{gate} is to show {missing[0]!r}, which is not in the context.")
@@ -47,6 +55,24 @@ def request_at(program: Program, snapshot: Snapshot) -> Request:
         policy.model_copy(update=overrides | {"rules": ()}),
         tuple(decision for decision in events.DECISIONS if program.rows(gate, decision)),
     )
+
+
+def _question(state: str, question: Question, prompt: str) -> Request:
+    # An answer grants nothing, and the requester is often the one who knows it.
+    subject, policy = {"question": prompt}, Policy(groups=question.groups, allow_requester=True)
+    return Request(
+        state, storable_text(prompt, MAX_TITLE), subject, digest(subject), policy, (events.ANSWERED,)
+    )
+
+
+def require_fitting(question: Question, answer: Any) -> None:
+    types, words = _ANSWER_TYPES[question.type]
+    if type(answer) not in types:
+        raise Invalid(f"answer must be {words}.")
+    if question.choices and answer not in question.choices:
+        raise Invalid(f"answer must be one of {', '.join(question.choices)}.")
+    if isinstance(answer, str) and not answer.strip():
+        raise Invalid("answer must not be empty.")
 
 
 def apply_edits(subject: Data, editable: tuple[str, ...], edits: Data) -> Data:

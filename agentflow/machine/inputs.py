@@ -1,12 +1,11 @@
 """Refuse, at the door, data that is certain to fail an action later."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
-from agentflow.machine import events
 from agentflow.machine.actions import AnyAction
 from agentflow.machine.errors import Invalid, did_you_mean
 from agentflow.machine.program import Kind, Program
-from agentflow.machine.table import Row
 from agentflow.machine.values import Data
 
 
@@ -28,17 +27,27 @@ def check_changes(
             action.signature.validate(name, changed[name], f"{place}.{name}")
 
 
+def check_answer(program: Program, registry: Mapping[str, AnyAction], state: str, answer: Any) -> None:
+    question, row = program.settings(state).ask, program.only_way_on(state)
+    assert question is not None
+    if row and question.into not in row.sets:
+        for action, name in _read_unchanged(program, registry, state, given=question.into):
+            if name == question.into:
+                action.signature.validate(name, answer, "answer")
+
+
 def _read_unchanged(
-    program: Program, registry: Mapping[str, AnyAction], state: str
+    program: Program, registry: Mapping[str, AnyAction], state: str, given: str = ""
 ) -> Iterator[tuple[AnyAction, str]]:
     """The parameters that will be filled from the context as it is on leaving `state`.
 
     The walk stops where the path forks, and at an action that does not declare which keys it returns.
+    `given` is the key that the event which ends the wait in `state` writes.
     """
     written: set[str] = set()
-    for step in _certain_path(program, state):
+    for n, step in enumerate(_certain_path(program, state)):
         if isinstance(step, set):
-            written |= step
+            written |= step if n else step - {given}
             continue
         name, params = step
         if not (action := registry.get(name)):
@@ -62,15 +71,9 @@ def _certain_path(program: Program, state: str) -> Iterator[set[str] | tuple[str
         if work := program.work.get(state):
             yield work.action, work.params
         yield {*settings.accepts, *([settings.ask.into] if settings.ask else [])}
-        if not (row := _only_way_on(program, state)):
+        if not (row := program.only_way_on(state)):
             return
         yield set(row.sets)
         if program.has_own_action(row):
             yield row.action, row.params
         state = row.next
-
-
-def _only_way_on(program: Program, state: str) -> Row | None:
-    names = [name for name in program.own_events(state) if name not in (*events.SETBACKS, events.RETRY)]
-    first = program.rows(state, names[0])[0][1] if len(names) == 1 else None
-    return first if first and not first.guard else None

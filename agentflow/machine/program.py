@@ -125,6 +125,14 @@ class Program:
                 if not row.guard:
                     break
 
+    def ways_on(self, state: str) -> list[Row]:
+        """The rows that can fire when nothing goes wrong."""
+        return [row for _, row in self.exits(state) if row.event not in (*events.SETBACKS, events.RETRY)]
+
+    def only_way_on(self, state: str) -> Row | None:
+        rows = [row for row in self.ways_on(state) if row.state != ANY_STATE]
+        return rows[0] if len(rows) == 1 and not rows[0].guard else None
+
     def reachable(self, *start: str) -> set[str]:
         """These states, and all that rows lead to from them."""
         seen, frontier = set(start), list(start)

@@ -25,7 +25,8 @@ class Next(StrEnum):
 
 
 RUNS_AN_ACTION = (Next.WORK, Next.ROW_ACTION)
-WAITS = (Next.GATE, Next.ASK, Next.WAIT)
+ASKS = (Next.GATE, Next.ASK)
+WAITS = (*ASKS, Next.WAIT)
 RESUMABLE = (Next.START, *RUNS_AN_ACTION, *WAITS)
 
 

@@ -1,7 +1,7 @@
 """A state table as its author wrote it."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -74,6 +74,13 @@ class Row(Part):
     notes: str = ""
 
 
+class Escalation(Part):
+    """Once a request has waited this long, members of these groups may decide it too."""
+
+    after: Period
+    to: Annotated[Names, Field(min_length=1)]
+
+
 class Rule(Part):
     """Overrides part of a gate's policy when its condition holds."""
 
@@ -82,6 +89,7 @@ class Rule(Part):
     quorum: Quorum | None = None
     allow_requester: bool | None = None
     require_login: bool | None = None
+    escalate: Escalation | None = None
 
 
 class Policy(Part):
@@ -94,12 +102,15 @@ class Policy(Part):
     allow_requester: bool = False
     require_login: bool = False
     remind_every: Period | None = None
+    escalate: Escalation | None = None
 
 
 class Question(Part):
     prompt: str
-    into: Name
+    into: Annotated[Name, Field(min_length=1)]
     groups: Names = ()
+    type: Literal["text", "number", "integer", "boolean"] = "text"
+    choices: Names = ()
 
 
 class StateSettings(Part):

@@ -17,7 +17,8 @@ usage: agentflow COMMAND
   web       run only the web server
   worker    run only a worker
   adduser   add a person or a program
-  token     print a new API token
+  password  print a link that sets a password
+  token     print a new API token, or revoke them
   tables    check or publish a state table
   start     start a task
   verify    check every hash chain

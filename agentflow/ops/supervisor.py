@@ -40,8 +40,13 @@ class Supervisor:
         self.run_to_end("migrate", "--verbosity=0", "--skip-checks")
 
     def welcome(self) -> str:
+        mail = (
+            ""
+            if self.environment.get("AGENTFLOW_EMAIL_URL")
+            else "No mail is sent until AGENTFLOW_EMAIL_URL is set.\n"
+        )
         return (
-            f"agentflow is running at {self.url}, with its data in {self.home.path}\n"
+            f"agentflow is running at {self.url}, with its data in {self.home.path}\n{mail}"
             "To add somebody: agentflow adduser NAME --email ADDRESS --role operator --role approver"
         )
 

@@ -1,19 +1,35 @@
-"""Showing a task's files without letting one run in our origin."""
+"""Showing a task's files without letting one run in our origin.
+
+A browser never gets a file's own bytes except as a download. PDFs and images are drawn here and sent as
+PNG, which also needs no plug-in on a phone, and text goes into the page escaped.
+"""
 
 import io
 import threading
 from dataclasses import dataclass
+from itertools import islice
 
 import pypdfium2
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
+from django.utils.translation import gettext as _
+from PIL import Image, ImageOps
 
 from agentflow.machine.errors import NotFound, Refused
 from agentflow.machine.files import File, files_in
 from agentflow.machine.values import Data
 
+PREVIEW_FILES = 10
 PREVIEW_PAGES = 10
 PREVIEW_PIXELS = 1600
+PREVIEW_CHARACTERS = 20_000
+# Decoding takes four bytes for each.
+MAX_IMAGE_PIXELS = 50_000_000
+
+_PDF = "application/pdf"
+_IMAGES = {f"image/{name.lower()}": name for name in ("PNG", "JPEG", "GIF", "WEBP")}
+_TEXTS = ("text/", "application/json", "application/xml", "application/yaml", "image/svg+xml")
+_UNREADABLE = (Refused, pypdfium2.PdfiumError, OSError, ValueError, Image.DecompressionBombError)
 
 # PDFium is not thread-safe.
 _pdfium = threading.Lock()
@@ -21,10 +37,12 @@ _pdfium = threading.Lock()
 
 @dataclass(frozen=True)
 class Preview:
-    """A PDF is shown as pictures of its pages, which need no plug-in and work on a phone."""
+    """With neither pages nor text, the file cannot be shown."""
 
     file: File
-    page_count: int
+    page_count: int = 0
+    text: str = ""
+    is_partial: bool = False
 
     @property
     def pages(self) -> range:
@@ -32,15 +50,14 @@ class Preview:
 
 
 def previews(data: Data) -> list[Preview]:
-    pdfs = dict.fromkeys(file for file in files_in(data) if file.content_type == "application/pdf")
-    return [Preview(file, _page_count(file)) for file in pdfs]
+    return [_preview(file) for file in islice(dict.fromkeys(files_in(data)), PREVIEW_FILES)]
 
 
 def serve(data: Data, sha256: str, page: int | None = None) -> HttpResponse:
     """The file, or a picture of one page, provided that `data` refers to it."""
     file = next((file for file in files_in(data) if file.sha256 == sha256), None)
-    if file is None:
-        raise NotFound("There is no such file here.")
+    if file is None or (page is not None and page not in _preview(file).pages):
+        raise NotFound(_("There is no such file here."))
     if page is None:
         response = HttpResponse(file.read(), content_type="application/octet-stream")
         name = "".join(filter(str.isprintable, file.name))
@@ -52,22 +69,47 @@ def serve(data: Data, sha256: str, page: int | None = None) -> HttpResponse:
     return response
 
 
-def _page_count(file: File) -> int:
+def _preview(file: File) -> Preview:
     try:
-        content = file.read()
-        with _pdfium, pypdfium2.PdfDocument(content) as document:
-            return len(document)
-    except (Refused, pypdfium2.PdfiumError):
-        return 0
+        if file.content_type == _PDF:
+            content = file.read()
+            with _pdfium, pypdfium2.PdfDocument(content) as document:
+                return Preview(file, len(document), is_partial=len(document) > PREVIEW_PAGES)
+        if file.content_type in _IMAGES:
+            with _image(file) as image:
+                fits = image.width * image.height <= MAX_IMAGE_PIXELS
+                return Preview(file, int(fits), is_partial=getattr(image, "is_animated", False))
+        if file.content_type.startswith(_TEXTS):
+            text = file.read().decode("utf-8-sig")
+            return Preview(file, text=text[:PREVIEW_CHARACTERS], is_partial=len(text) > PREVIEW_CHARACTERS)
+    except _UNREADABLE:
+        pass
+    return Preview(file)
+
+
+def _image(file: File) -> Image.Image:
+    return Image.open(io.BytesIO(file.read()), formats=list(_IMAGES.values()))
 
 
 def _picture(file: File, number: int) -> bytes:
-    if number not in Preview(file, _page_count(file)).pages:
-        raise NotFound(f"There is no picture of page {number}.")
-    content, png = file.read(), io.BytesIO()
+    png = io.BytesIO()
+    try:
+        picture = _pdf_page(file.read(), number) if file.content_type == _PDF else _upright(_image(file))
+        picture.save(png, "PNG", compress_level=1)
+    except _UNREADABLE:
+        raise NotFound(_("This file cannot be shown here. Download it before you decide.")) from None
+    return png.getvalue()
+
+
+def _pdf_page(content: bytes, number: int) -> Image.Image:
     with _pdfium, pypdfium2.PdfDocument(content) as document:
         page = document[number - 1]
         bitmap = page.render(scale=PREVIEW_PIXELS / max(page.get_size()))
-        bitmap.to_pil().save(png, "PNG", compress_level=1)
+        picture: Image.Image = bitmap.to_pil().copy()
         bitmap.close()
-    return png.getvalue()
+    return picture
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.thumbnail((PREVIEW_PIXELS, PREVIEW_PIXELS))
+    return ImageOps.exif_transpose(image).convert("RGBA")

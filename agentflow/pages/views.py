@@ -1,18 +1,26 @@
-"""What every signed-in page does."""
+"""What every page does."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 from urllib.parse import urlencode
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
+from django.template.response import SimpleTemplateResponse
 from django.urls import reverse
+from django.utils.translation import gettext as _
 from django_htmx.http import HttpResponseClientRefresh
 
+from agentflow.accounts.locales import reading_as
 from agentflow.machine.errors import Conflict, Forbidden, NotFound, Refused, TooLarge
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
+
+CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
 
 
 def status_of(refusal: Refused) -> int:
@@ -20,18 +28,61 @@ def status_of(refusal: Refused) -> int:
     return next((status for kind, status in statuses.items() if isinstance(refusal, kind)), 422)
 
 
-def page(view: View) -> View:
-    """Asks for a sign-in, and shows a refusal as a page that names its cause."""
+def refused(request: HttpRequest, refusal: Refused, **more: Any) -> HttpResponse:
+    return render(request, "agentflow/refused.html", {"refusal": refusal} | more, status=status_of(refusal))
+
+
+def open_page(view: View, language: str = "") -> View:
+    """In the reader's language and zone, with a refusal shown as a page that names its cause.
+
+    The headers are set here and not in middleware, so that they hold inside any Django project.
+    """
 
     @wraps(view)
-    def signed_in(request: HttpRequest, **route: Any) -> HttpResponse:
-        if not request.user.is_authenticated:
-            if request.headers.get("HX-Request"):
-                return HttpResponseClientRefresh()
-            return redirect(f"{reverse('agentflow:sign-in')}?{urlencode({'next': request.get_full_path()})}")
-        try:
-            return view(request, **route)
-        except Refused as refusal:
-            return render(request, "agentflow/refused.html", {"refusal": refusal}, status=status_of(refusal))
+    def shown(request: HttpRequest, *arguments: Any, **route: Any) -> HttpResponseBase:
+        with reading_as(request.user, request, language):
+            try:
+                response = view(request, *arguments, **route)
+            except Refused as refusal:
+                response = refused(request, refusal)
+            if isinstance(response, SimpleTemplateResponse):
+                response.render()
+        response.headers.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
+        response.headers.setdefault("Cache-Control", "private, no-cache")
+        return response
 
-    return signed_in
+    return shown
+
+
+def page(view: View, language: str = "") -> View:
+    """An `open_page` that asks for a sign-in."""
+
+    @wraps(view)
+    def signed_in(request: HttpRequest, **route: Any) -> HttpResponseBase:
+        if request.user.is_authenticated:
+            return view(request, **route)
+        if is_partial(request):
+            return HttpResponseClientRefresh()
+        return redirect(f"{reverse('agentflow:sign-in')}?{urlencode({'next': request.get_full_path()})}")
+
+    return open_page(signed_in, language)
+
+
+# Operators' and admins' pages are not translated, and half a page in each language would help nobody.
+english_page = partial(page, language="en")
+
+
+def is_partial(request: HttpRequest) -> bool:
+    return "HX-Request" in request.headers
+
+
+@open_page
+def missing(request: HttpRequest, exception: Exception) -> HttpResponse:
+    raise NotFound(_("There is no page at this address."))
+
+
+@open_page
+def forged(request: HttpRequest, reason: str = "") -> HttpResponse:
+    raise Forbidden(
+        _("The form is out of date, or cookies are blocked. Go back, reload the page and try again.")
+    )

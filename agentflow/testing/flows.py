@@ -1,5 +1,6 @@
 """The real engine on a real database, run in the test's own thread."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,7 @@ from agentflow.records import checkpoints
 from agentflow.records.models import Task, Worker
 from agentflow.testing import time_travel
 from agentflow.testing.stubs import Stub
-from approvals.decisions import decide
+from approvals import decisions, timers
 from approvals.models import ApprovalRequest
 from approvals.requests import open_request
 
@@ -45,7 +46,7 @@ class InlineWorker:
         """No time passes in a test unless it says so, so there is no lease to renew."""
 
     def run(self) -> None:
-        while sweep.reclaim_lapsed() or sweep.fire_deadlines() or Stepper(self).run_one():
+        while sweep.reclaim_lapsed() or sweep.fire_deadlines() or timers.fire() or Stepper(self).run_one():
             pass
         sweep.wipe_secrets()
 
@@ -161,12 +162,10 @@ class Thread:
 
     def decide(self, decision: str, *, by: User = None, **options: Any) -> None:
         """Without `by`, as a new person whom the gate's policy allows. Takes `comment` and `edits`."""
-        request = self.approval
-        by = by or add_user(
-            f"approver-{uuid4().hex[:8]}", "approver@example.com", [Role.APPROVER], request.groups
-        )
-        decide(request.pk, decision, by=by, digest=request.digest, **options)
-        self.flows.run()
+        self._reply(decisions.decide, decision, by, options)
+
+    def answer(self, value: Any, *, by: User = None, **options: Any) -> None:
+        self._reply(decisions.answer, value, by, options)
 
     def send(self, event: str, data: Data | None = None, **options: Any) -> None:
         engine.send_event(self.thread_id, event, data=data, **options)
@@ -189,4 +188,12 @@ class Thread:
         engine.resolve(
             self.task.effects.get(status="unknown").pk, happened=happened, reason="test", **options
         )
+        self.flows.run()
+
+    def _reply(self, reply: Callable[..., object], what: Any, by: User, options: Data) -> None:
+        request = self.approval
+        by = by or add_user(
+            f"approver-{uuid4().hex[:8]}", "approver@example.com", [Role.APPROVER], request.groups
+        )
+        reply(request.pk, what, by=by, digest=request.digest, **options)
         self.flows.run()

@@ -5,7 +5,9 @@ from datetime import datetime, timedelta
 from django.db.models import DurationField, ExpressionWrapper, F, Min
 from django.db.models.functions import Least, Now
 
+from agentflow.accounts.models import Mail
 from agentflow.records.models import Effect, EffectStatus, Task, Worker
+from approvals.models import ApprovalRequest, Link, RequestStatus
 
 _TIMERS = ("due_at", "deadline", "lease_until")
 
@@ -21,6 +23,11 @@ def backdate(seconds: float) -> None:
     ago = timedelta(seconds=seconds)
     Task.objects.update(**{name: F(name) - ago for name in (*_TIMERS, "ended_at")})
     Worker.objects.update(gone_at=F("gone_at") - ago)
+    waiting = ApprovalRequest.objects.filter(status=RequestStatus.OPEN)
+    # Closed requests cannot be changed, so an open one keeps its place among them by keeping `created_at`.
+    waiting.update(**{name: F(name) - ago for name in ("deadline", "notify_at", "escalate_at")})
+    Link.objects.update(expires_at=F("expires_at") - ago)
+    Mail.objects.update(due_at=F("due_at") - ago, created_at=F("created_at") - ago)
     for effect in Effect.objects.filter(status__in=[EffectStatus.STARTED, EffectStatus.UNKNOWN]):
         for doubt in effect.doubts.values():
             if "returned" in doubt:

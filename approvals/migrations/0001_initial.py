@@ -33,6 +33,7 @@ class Migration(migrations.Migration):
                             ("approved", "Approved"),
                             ("rejected", "Rejected"),
                             ("changes_requested", "Changes requested"),
+                            ("answered", "Answered"),
                             ("expired", "Expired"),
                             ("withdrawn", "Withdrawn"),
                         ],
@@ -54,9 +55,15 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("allow_requester", models.BooleanField()),
+                ("quorum", models.IntegerField()),
                 ("created_at", models.DateTimeField()),
                 ("deadline", models.DateTimeField(null=True)),
                 ("closed_at", models.DateTimeField(null=True)),
+                ("notify_at", models.DateTimeField(null=True)),
+                ("notices", models.IntegerField(default=0)),
+                ("announced", models.CharField(default="", max_length=64)),
+                ("escalate_at", models.DateTimeField(null=True)),
+                ("is_escalated", models.BooleanField(default=False)),
                 (
                     "task",
                     models.ForeignKey(
@@ -81,12 +88,25 @@ class Migration(migrations.Migration):
                 ("digest", models.CharField(max_length=64)),
                 ("comment", agentflow.records.fields.JSONText()),
                 ("edits", agentflow.records.fields.JSONText(null=True)),
+                ("replaced", agentflow.records.fields.JSONText(null=True)),
+                ("answer", agentflow.records.fields.JSONText(null=True)),
+                ("by_link", models.BooleanField(default=False)),
                 ("at", models.DateTimeField()),
                 (
                     "by",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="agentflow_decisions",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "delegate",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
                         to=settings.AUTH_USER_MODEL,
                     ),
                 ),
@@ -104,6 +124,97 @@ class Migration(migrations.Migration):
                 "ordering": ["id"],
             },
         ),
+        migrations.CreateModel(
+            name="Handover",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("comment", agentflow.records.fields.JSONText()),
+                (
+                    "by",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "request",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="handovers",
+                        to="agentflow_approvals.approvalrequest",
+                    ),
+                ),
+                (
+                    "to",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Link",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("sha256", models.CharField(max_length=64, unique=True)),
+                ("digest", models.CharField(max_length=64)),
+                ("tenure", models.BigIntegerField()),
+                ("expires_at", models.DateTimeField()),
+                ("is_used", models.BooleanField(default=False)),
+                (
+                    "request",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="links",
+                        to="agentflow_approvals.approvalrequest",
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddIndex(
+            model_name="approvalrequest",
+            index=models.Index(
+                condition=models.Q(("status", "open")),
+                fields=["deadline", "created_at"],
+                name="agentflow_request_open",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="approvalrequest",
+            index=models.Index(
+                condition=models.Q(("notify_at__isnull", False)),
+                fields=["notify_at"],
+                name="agentflow_request_notify",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="approvalrequest",
+            index=models.Index(
+                condition=models.Q(("escalate_at__isnull", False)),
+                fields=["escalate_at"],
+                name="agentflow_request_escalate",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="approvalrequest",
             constraint=models.UniqueConstraint(
@@ -117,8 +228,8 @@ class Migration(migrations.Migration):
                 sql=pgtrigger.compiler.UpsertTriggerSql(
                     condition='WHEN (OLD."status" IS DISTINCT FROM (NEW."status"))',
                     declare="DECLARE _is_valid_transition BOOLEAN;",
-                    func='SELECT CONCAT(OLD."status", \':\', NEW."status") = ANY(\'{open:approved,open:rejected,open:changes_requested,open:expired,open:withdrawn}\'::text[]) INTO _is_valid_transition; IF (_is_valid_transition IS FALSE AND OLD."status" IS DISTINCT FROM NEW."status") THEN RAISE EXCEPTION \'pgtrigger: Invalid transition of field "status" from "%" to "%" on table %\', OLD."status", NEW."status", TG_TABLE_NAME; ELSE RETURN NEW; END IF;',
-                    hash="aea90c9be7cfd636ff23518c1c5b7b1c3595caae",
+                    func='SELECT CONCAT(OLD."status", \':\', NEW."status") = ANY(\'{open:approved,open:rejected,open:changes_requested,open:answered,open:expired,open:withdrawn}\'::text[]) INTO _is_valid_transition; IF (_is_valid_transition IS FALSE AND OLD."status" IS DISTINCT FROM NEW."status") THEN RAISE EXCEPTION \'pgtrigger: Invalid transition of field "status" from "%" to "%" on table %\', OLD."status", NEW."status", TG_TABLE_NAME; ELSE RETURN NEW; END IF;',
+                    hash="a8e8c8890865513e88d8783216e9da4969e9b94c",
                     operation="UPDATE",
                     pgid="pgtrigger_lifecycle_d9e2b",
                     table="agentflow_approvals_approvalrequest",
@@ -204,5 +315,9 @@ class Migration(migrations.Migration):
                     when="BEFORE",
                 ),
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="handover",
+            constraint=models.UniqueConstraint(fields=("request", "by"), name="agentflow_one_handover"),
         ),
     ]

@@ -1,7 +1,38 @@
+// The server shows times in this browser's zone, on pages and later in mail. On a first visit it could not know it.
+if (!document.cookie.includes("agentflow_zone=") && document.body.dataset.zone === "UTC") {
+  const parts = { year: "numeric", month: "short", day: "numeric", hour: "numeric", minute: "numeric", timeZoneName: "short" };
+  for (const time of document.querySelectorAll("time")) {
+    const local = new Date(time.dateTime).toLocaleString(document.documentElement.lang, parts);
+    time[time.title ? "title" : "textContent"] = local;
+  }
+}
+document.cookie = `agentflow_zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}; path=/; samesite=lax; max-age=31536000`;
+
 // htmx ignores a request that fails, and a page that has stopped updating must say so.
+const failing = new Set();
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  const { status } = detail.xhr;
+  const path = detail.pathInfo.requestPath;
+  if (status > 0 && status < 400) failing.delete(path);
+  else failing.add(path);
   const notice = document.getElementById("offline");
-  const cause = detail.xhr.status ? `the server answered ${detail.xhr.status}` : "the server cannot be reached";
-  notice.textContent = `This page may be out of date: ${cause}.`;
-  notice.hidden = detail.xhr.status > 0 && detail.xhr.status < 400;
+  if (failing.has(path)) notice.lastElementChild.textContent = status ? `(HTTP ${status})` : "";
+  notice.hidden = !failing.size;
 });
+
+// Polling never replaces a form that is in use.
+const isTouched = (control) =>
+  ["checkbox", "radio"].includes(control.type) ? control.checked !== control.defaultChecked : control.value !== control.defaultValue;
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const polled = detail.requestConfig.elt.getAttribute("hx-trigger")?.startsWith("every");
+  if (polled && [...detail.target.querySelectorAll("input, textarea")].some(isTouched)) detail.shouldSwap = false;
+});
+
+// The number of waiting requests also shows in the tab.
+const title = document.title;
+function showCount() {
+  const count = Number(document.getElementById("waiting")?.textContent);
+  document.title = count ? `(${count}) ${title}` : title;
+}
+document.addEventListener("htmx:afterSwap", showCount);
+showCount();

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agentflow.accounts.people import issue_token
+from agentflow.accounts.tokens import issue_token
 
 
 @pytest.fixture

@@ -1,41 +1,23 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import timedelta
 from threading import Barrier
 
 import pytest
 from django.db import connection
+from django.utils import timezone
 
-from agentflow import action, engine
 from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role
+from agentflow.engine import sweep
 from agentflow.machine.errors import Conflict, Forbidden, Invalid, NotFound
-from approvals.decisions import decide
+from agentflow.records.models import Task
+from approvals import timers
+from approvals.audience import shortfall, unsatisfiable, waiting_for
+from approvals.decisions import decide, hand_over
 from approvals.models import Decision
-from approvals.policy import waiting_for
 from approvals.requests import open_request
 from tests.support.inline import advance, answer, context, run
-from tests.support.tables import publish
-
-ROWS = """
-INIT | task_received | | | GATE
-GATE | approve | | pay | @completed
-GATE | reject | | | @failed | set: {why: event.comment}
-"""
-
-
-@pytest.fixture
-def ask(cast):
-    """Starts a task that waits at a gate with the given policy."""
-
-    @action(needs_approval=True)
-    def pay(step, amount: int):
-        return {"paid": amount}
-
-    def start(policy="{}", by=None):
-        publish(ROWS, f"states: {{GATE: {{deadline: 1h, approval: {policy}}}}}")
-        return engine.start("flow", {"amount": 5, "to": {"name": "a", "bank": "b"}}, by=by)
-
-    return start
 
 
 def test_an_approval_runs_the_action_and_a_rejection_reaches_the_workflow(ask, cast):
@@ -157,3 +139,104 @@ def test_of_two_racing_decisions_one_wins_and_the_other_is_told_who(ask, cast):
                 ["finance has already rejected this request.", "rejected"],
             )
             assert request.decisions.count() == 1
+
+
+def test_of_a_decision_and_its_deadline_one_wins(ask, cast):
+    def expire():
+        with closing(connection):
+            together.wait()
+            for _ in range(20):
+                sweep.fire_deadlines()
+
+    together, outcomes = Barrier(2), set()
+    with ThreadPoolExecutor(1) as pool:
+        for n in range(50):
+            task = ask()
+            soon = timezone.now() + timedelta(milliseconds=n)
+            Task.objects.filter(pk=task.pk).update(deadline=soon)
+            task.approval_requests.update(deadline=soon)
+            sweeping = pool.submit(expire)
+            request = open_request(task)
+            together.wait()
+            try:
+                told = decide(request.pk, "approve", by=cast.approver, digest=request.digest).status
+            except Conflict as refusal:
+                told = "expired" if "expired" in str(refusal) else refusal
+            sweeping.result()
+            advance(1)
+            moves = list(
+                run(task).checkpoints.filter(event__in=["approve", "timeout"]).values_list("event", flat=True)
+            )
+            request.refresh_from_db()
+            assert (told, moves) == (request.status, ["approve" if told == "approved" else "timeout"])
+            outcomes.add(told)
+    assert "expired" in outcomes
+
+
+def test_escalation_lets_another_group_decide_and_survives_an_edit(ask, cast, post):
+    boss = add_user("boss", "boss@example.com", [Role.APPROVER], ["managers"])
+    task = ask("{groups: [finance], quorum: 2, editable: [amount], escalate: {after: 10m, to: [managers]}}")
+    assert set(post()) == {"finance"}
+    with pytest.raises(Forbidden):
+        answer(task, boss)
+    advance(601)
+    assert {name: mail.subject for name, mail in post().items()} == {"boss": "Escalated: Approve flow"}
+    assert (post(), task.audit.filter(action="escalate").count()) == ({}, 1)
+    answer(task, cast.finance, edits={"amount": 6})
+    assert answer(task, boss).status == "approved"
+
+
+def test_escalation_never_narrows_a_gate_that_is_open_to_everybody(ask, cast):
+    task = ask("{escalate: {after: 10m, to: [finance]}}")
+    advance(601)
+    timers.fire()
+    assert answer(task, cast.approver).status == "approved"
+
+
+def pass_on(task, by, to, **options):
+    request = open_request(task)
+    return hand_over(request.pk, to, by=by, digest=request.digest, **options)
+
+
+def test_a_request_is_handed_only_to_somebody_eligible_and_comes_back_if_it_must(ask, cast, post):
+    task = ask("{quorum: 2}")
+    post()
+    for to in (cast.operator, cast.approver):
+        with pytest.raises(Invalid, match="not among"):
+            pass_on(task, cast.approver, to)
+    pass_on(task, cast.approver, cast.finance, comment="You know them")
+    assert (waiting_for(cast.approver).count(), "> You know them" in post()["finance"].body) == (0, True)
+    assert task.audit.get(action="hand_over").result == "finance"
+    answer(task, cast.finance)
+    assert waiting_for(cast.approver).count() == 1
+
+
+def test_a_handover_ends_when_its_recipient_loses_the_role(ask, cast):
+    pass_on(ask(), cast.approver, cast.finance)
+    cast.finance.groups.clear()
+    timers.review()
+    assert waiting_for(cast.approver).count() == 1
+
+
+@pytest.mark.parametrize(
+    ("policy", "stuck"),
+    [
+        ("{groups: [legal]}", True),
+        ("{quorum: 3}", True),
+        ("{quorum: 2}", True),
+        ("{groups: [finance]}", True),
+        ("{groups: [finance], allow_requester: true}", False),
+        ("{}", False),
+    ],
+)
+def test_a_gate_that_nobody_can_satisfy_is_flagged_to_operators_once(ask, cast, post, client, policy, stuck):
+    task = ask(policy, by=cast.finance)
+    assert (unsatisfiable().exists(), bool(shortfall(open_request(task)))) == (stuck, stuck)
+    client.force_login(cast.operator)
+    assert ("Nobody can settle" in client.get(f"/tasks/{task.thread_id}/").text) == stuck
+    timers.review()
+    assert ("operator" in post()) == stuck
+    timers.review()
+    assert post() == {}
+    add_user("new", "new@example.com", [Role.APPROVER], ["legal", "finance"])
+    assert unsatisfiable().exists() == (policy == "{quorum: 3}")

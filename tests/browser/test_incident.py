@@ -11,6 +11,12 @@ from agentflow.ops.demo.mailbox import Mailbox
 from tests.support.processes import agentflow
 
 
+def reports(home):
+    return [
+        mail for mail in Mailbox(home.mailbox).messages().values() if mail["Subject"].startswith("Report")
+    ]
+
+
 def test_a_send_that_times_out_resumes_with_the_approved_report(spawn, sign_in, tmp_path):
     demo, home = spawn("demo", "--port", 0, home=tmp_path).ready(), Home(tmp_path).demo
     approver, operator = sign_in(demo, "approver", width=390), sign_in(demo, "operator")
@@ -20,17 +26,15 @@ def test_a_send_that_times_out_resumes_with_the_approved_report(spawn, sign_in, 
     expect(operator.get_by_text("The mail server is stalling")).to_be_visible()
 
     approver.get_by_role("link", name="Send sales-q3.pdf to 2 recipients").click()
-    approver.wait_for_function(
-        "document.querySelector('img[alt=\"Page 1 of sales-q3.pdf\"]')?.naturalWidth > 0"
-    )
+    expect(approver.get_by_alt_text("Page 1 of sales-q3.pdf")).to_have_js_property("naturalWidth", 1600)
     approved = re.search(r"SHA-256 (\w{64})", approver.inner_text("main"))[1]
-    approver.get_by_role("button", name="Approve and run send_report").click()
+    approver.get_by_role("button", name="Approve and send report").click()
 
     operator.get_by_role("link", name="Tasks").click()
     operator.get_by_role("link", name="report-q3").click()
     expect(operator.get_by_role("heading", name="Failed, and can be retried")).to_be_visible(timeout=60_000)
     expect(operator.locator(".banner")).to_contain_text("timed out")
-    assert Mailbox(home.mailbox).messages() == {}
+    assert reports(home) == []
 
     operator.get_by_role("link", name="Mailbox").click()
     operator.get_by_role("button", name="Let mail through").click()
@@ -42,7 +46,7 @@ def test_a_send_that_times_out_resumes_with_the_approved_report(spawn, sign_in, 
     operator.get_by_role("link", name="Mailbox").click()
     expect(operator.get_by_text(f"SHA-256 {approved}")).to_have_count(1)
 
-    [mail] = Mailbox(home.mailbox).messages().values()
+    [mail] = reports(home)
     [attachment] = mail.iter_attachments()
     assert hashlib.sha256(attachment.get_content()).hexdigest() == approved
     with psycopg.connect(host=str(home.sockets), port=5432, user="agentflow") as database:
@@ -60,7 +64,7 @@ def test_a_send_that_times_out_resumes_with_the_approved_report(spawn, sign_in, 
         ]
         assert column("name", "agentflow_span").count("generate_report") == 1
         assert column("status", "agentflow_approvals_approvalrequest") == ["approved"]
-        reports = database.execute("SELECT sha256 FROM agentflow_examples_report WHERE quarter = 3")
-        assert reports.fetchall() == [(approved,)]
+        written = database.execute("SELECT sha256 FROM agentflow_examples_report WHERE quarter = 3")
+        assert written.fetchall() == [(approved,)]
     assert agentflow("verify", home=tmp_path).returncode == 0
     assert "Traceback" not in demo.output

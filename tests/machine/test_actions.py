@@ -71,12 +71,12 @@ def test_a_database_effect_cannot_be_async():
 
 def test_a_check_or_undo_that_does_not_fit_its_action_fails_at_import():
     @action
-    def pay(step, amount: int): ...
+    def wire(step, amount: int): ...
 
     with pytest.raises(TypeError, match=r"must take \(step, result, amount\)"):
-        pay.undo(lambda step, amount: None)
+        wire.undo(lambda step, amount: None)
     with pytest.raises(TypeError, match=r"must take \(step, amount\)"):
-        pay.check(lambda step: None)
+        wire.check(lambda step: None)
 
 
 def test_two_modules_cannot_define_one_name():

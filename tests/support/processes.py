@@ -14,7 +14,7 @@ import httpx
 import psutil
 import pytest
 
-from agentflow.accounts.people import issue_token
+from agentflow.accounts.tokens import issue_token
 from agentflow.records.models import Task, Worker
 
 ROOT = Path(__file__).parents[2]

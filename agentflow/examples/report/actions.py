@@ -51,18 +51,20 @@ def query_data(step: Step, quarter: Quarter = 4) -> Queried:
 
 
 @action(emits="report_generated", effect="database", timeout=60)
-def generate_report(step: Step, regions: list[Region], quarter: Quarter = 4) -> Generated:
+def generate_report(step: Step, regions: list[Region], quarter: Quarter = 4, note: str = "") -> Generated:
     """Write the report, and make it the quarter's current one."""
     from agentflow.examples.report.pdf import render  # Slow to import, and only a worker needs it.
 
-    report = step.save_file(f"sales-q{quarter}.pdf", render(quarter, regions, reference=step.key[:8]))
+    report = step.save_file(f"sales-q{quarter}.pdf", render(quarter, regions, note, reference=step.key[:8]))
     Report.objects.filter(quarter=quarter, is_current=True).update(is_current=False)
     Report.objects.create(thread_id=step.thread_id, key=step.key, quarter=quarter, sha256=report.sha256)
     return {"report": report}
 
 
 @generate_report.undo
-def withdraw_report(step: Step, result: dict[str, Any], regions: list[Region], quarter: Quarter) -> None:
+def withdraw_report(
+    step: Step, result: dict[str, Any], regions: list[Region], quarter: Quarter, note: str
+) -> None:
     """Withdraw the draft, and make the last approved report the current one again."""
     reports = Report.objects.filter(quarter=quarter)
     reports.filter(sha256=result["report"]["sha256"]).update(is_current=False, is_withdrawn=True)

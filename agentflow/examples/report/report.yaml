@@ -9,6 +9,7 @@ transitions:
   - {state: REPORT_GENERATING, event: report_generated, action: generate_report, next: APPROVAL_PENDING}
   - {state: APPROVAL_PENDING,  event: approve,                                   next: EMAIL_SENDING}
   - {state: APPROVAL_PENDING,  event: reject,                                    next: FAILED}
+  - {state: APPROVAL_PENDING,  event: request_changes,  set: {note: event.comment}, next: REPORT_GENERATING}
   - {state: EMAIL_SENDING,     event: email_sent,       action: send_report,     next: COMPLETED}
   - {state: EMAIL_SENDING,     event: timeout,          guard: retry_count < 3,  next: EMAIL_SENDING}
   - {state: EMAIL_SENDING,     event: timeout,                                   next: FAILED}
@@ -22,5 +23,6 @@ states:
       title: "Send {context.report.name} to {size(context.recipients)} recipient{size(context.recipients) == 1 ? '' : 's'}"
       subject: [report, recipients]
       editable: [recipients]
+      remind_every: 1d
       rules:
         - {when: size(context.recipients) > 50, quorum: 2}

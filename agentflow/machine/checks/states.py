@@ -59,9 +59,6 @@ def _check_events(program: Program, state: str) -> Iterator[Finding]:
                 )
         elif event == events.TIMEOUT and kind in _WAITING and not program.settings(state).deadline:
             yield Finding(place, f"{state} has no deadline, so it never times out.", is_error=False)
-    if kind == Kind.ASK:
-        message = "The inbox does not show questions, so only a deadline or an outside event ends this wait."
-        yield Finding(("states", state, "ask"), message, is_error=False)
     if kind == Kind.ASK and not program.rows(state, events.ANSWERED):
         yield Finding(("states", state, "ask"), f"{state} asks a question and has no {events.ANSWERED} row.")
 
@@ -121,6 +118,11 @@ def _check_settings(program: Program, registry: Mapping[str, AnyAction], state: 
     for path in policy.editable:
         if policy.subject is not None and path.split(".")[0] not in policy.subject:
             yield Finding(("states", state, "approval", "editable"), f"{path} is not in the gate's subject.")
+    if policy.escalate and settings.deadline and policy.escalate.after >= settings.deadline:
+        message = "The deadline comes first, so the request is never escalated."
+        yield Finding(("states", state, "approval", "escalate"), message, is_error=False)
+    if settings.ask and settings.ask.choices and settings.ask.type != "text":
+        yield Finding(("states", state, "ask", "choices"), "Choices are text, so leave `type` out.")
     if kind == Kind.GATE and not settings.deadline:
         message = f"{state} has no deadline, so a task can wait there for ever."
         yield Finding(("transitions", program.first_row(state), "state"), message, is_error=False)

@@ -12,7 +12,7 @@ from agentflow.machine.errors import did_you_mean
 from agentflow.machine.findings import BadTable, Finding, Path, locate
 from agentflow.machine.formats.csv_rows import read_csv
 from agentflow.machine.formats.yaml_document import read_yaml
-from agentflow.machine.table import MAX_ROWS, Policy, Question, Row, Rule, StateSettings, Table
+from agentflow.machine.table import MAX_ROWS, Escalation, Policy, Question, Row, Rule, StateSettings, Table
 
 MAX_FILE_BYTES = 1024 * 1024
 READERS = {".yaml": read_yaml, ".yml": read_yaml, ".csv": read_csv}
@@ -89,6 +89,8 @@ def _keys_beside(path: Path) -> list[str]:
             return StateSettings.keys()
         case ("states", _, "ask", _):
             return Question.keys()
+        case ("states", _, "approval", *_, "escalate", _):
+            return Escalation.keys()
         case ("states", _, "approval", _):
             return Policy.keys()
         case ("states", _, "approval", "rules", _, _):

@@ -3,6 +3,7 @@
 import asyncio
 import email
 import email.policy
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,20 +57,23 @@ class Mailbox:
 @contextmanager
 def serving(handler: object) -> Iterator[int]:
     """Serve SMTP on a free loopback port, and yield that port."""
-    runner, stop = asyncio.Runner(loop_factory=asyncio.new_event_loop), asyncio.Event()
-    loop = runner.get_loop()
-    listening = loop.create_server(lambda: SMTP(handler, hostname="localhost", loop=loop), "127.0.0.1", 0)
-    server = loop.run_until_complete(listening)
+    listener, stop = socket.create_server(("127.0.0.1", 0)), threading.Event()
 
-    def serve() -> None:
-        with runner:
-            runner.run(stop.wait())
-            server.close()
+    async def serve() -> None:
+        server = await asyncio.get_running_loop().create_server(
+            lambda: SMTP(handler, hostname="localhost"), sock=listener
+        )
+        while not stop.is_set():
+            await asyncio.sleep(0.05)
+        server.close()
 
-    thread = threading.Thread(target=serve, name="agentflow-smtp", daemon=True)
+    port, thread = (
+        listener.getsockname()[1],
+        threading.Thread(target=asyncio.run, args=[serve()], name="agentflow-smtp", daemon=True),
+    )
     thread.start()
     try:
-        yield server.sockets[0].getsockname()[1]
+        yield port
     finally:
-        loop.call_soon_threadsafe(stop.set)
+        stop.set()
         thread.join()

@@ -1,6 +1,7 @@
 """The demo's mailbox page. Outside the demo it does not exist."""
 
 import hashlib
+import re
 from email.message import EmailMessage
 from typing import Any
 
@@ -12,12 +13,12 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from agentflow.machine.errors import NotFound
 from agentflow.ops.demo.mailbox import Mailbox
-from agentflow.pages.views import page
+from agentflow.pages.views import english_page
 
 SHOWN = 50
 
 
-@page
+@english_page
 @require_http_methods(["GET", "HEAD", "POST"])
 def mailbox(request: HttpRequest) -> HttpResponse:
     box = _mailbox()
@@ -29,7 +30,7 @@ def mailbox(request: HttpRequest) -> HttpResponse:
     return render(request, template, {"stalling": box.stalling, "mails": mails})
 
 
-@page
+@english_page
 @require_safe
 def mailbox_attachment(request: HttpRequest, key: str, number: int) -> HttpResponse:
     attachments = _attachments(_mailbox().messages().get(key, EmailMessage()))
@@ -49,12 +50,15 @@ def _mailbox() -> Mailbox:
 
 def _describe(key: str, message: EmailMessage) -> dict[str, Any]:
     body = message.get_body(("plain",))
+    text = body.get_content() if body else ""
     return {
         "key": key,
+        # A letter's own link comes after anything that it quotes.
+        "link": re.findall(rf"(?m)^{re.escape(settings.AGENTFLOW_PUBLIC_URL)}/\S+", text)[-1:],
         "subject": message["Subject"],
         "to": message["To"],
         "at": message["Date"] and message["Date"].datetime.astimezone(),
-        "text": body.get_content() if body else "",
+        "text": text,
         "attachments": [
             (name, hashlib.sha256(content).hexdigest()) for name, content in _attachments(message)
         ],

@@ -4,17 +4,29 @@ from typing import Any
 
 from django import template
 from django.conf import settings
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
-from django.utils.safestring import SafeString
+from django.utils.safestring import SafeString, mark_safe
 from django.utils.timesince import timesince
+from django.utils.translation import gettext as _
 
-from agentflow.accounts import access
+from agentflow.accounts import access, locales
 from agentflow.accounts.roles import User
-from agentflow.pages import fields
+from agentflow.machine.text import spell_out
+from agentflow.pages import diffs, fields
 
 register = template.Library()
 register.filter("fields", fields.render)
+register.filter("label", fields.label)
+register.filter("diff", diffs.render)
+register.filter("exactly", locales.exactly)
+
+
+@register.filter
+def spelled(text: object, keep_lines: bool = False) -> str:
+    """For a title, an attribute or a plain-text mail, where `visible` would be markup."""
+    return spell_out(str(text), keep="\n\t" if keep_lines else "")
 
 
 @register.filter
@@ -34,11 +46,11 @@ def when(moment: datetime) -> SafeString:
     # A little is added, or a deadline set three days ahead would at once read "in 2 days".
     span = timesince(now, now + abs(moment - now) * 1.01, depth=1)
     if abs(now - moment).total_seconds() < 60:
-        words = "just now" if moment <= now else "in under a minute"
+        words = _("just now") if moment <= now else _("in under a minute")
     else:
-        words = f"{span} ago" if moment < now else f"in {span}"
-    exact = f"{timezone.localtime(moment):%Y-%m-%d %H:%M:%S %Z}"
-    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, words)
+        words = (_("%(span)s ago") if moment < now else _("in %(span)s")) % {"span": span}
+    precisely = f"{timezone.localtime(moment):%Y-%m-%d %H:%M:%S %Z}"
+    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), precisely, words)
 
 
 @register.filter
@@ -56,3 +68,11 @@ def may(user: User, right: str) -> bool:
 def is_demo() -> bool:
     home = getattr(settings, "AGENTFLOW_HOME", None)
     return bool(home and home.is_demo)
+
+
+@register.simple_tag(takes_context=True)
+def nav_link(context: template.RequestContext, route: str, *beneath: str) -> SafeString:
+    """The attributes of a link to `route`, which is the current one there and on the pages beneath it."""
+    here = context.request.resolver_match
+    current = mark_safe(' aria-current="page"' if here and here.url_name in (route, *beneath) else "")
+    return format_html('href="{}"{}', reverse(f"agentflow:{route}"), current)

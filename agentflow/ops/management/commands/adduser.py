@@ -2,7 +2,10 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from agentflow.accounts.people import add_user, set_password_link
+from agentflow.accounts.locales import LANGUAGES
+from agentflow.accounts.models import Preferences
+from agentflow.accounts.passwords import set_password_link
+from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role
 from agentflow.ops import command
 
@@ -18,7 +21,11 @@ class Command(command.Command):
         parser.add_argument(
             "--group", action="append", default=[], help="for gates' policies; may be repeated"
         )
+        parser.add_argument(
+            "--language", choices=LANGUAGES, default="", help="default: that of their browser"
+        )
 
     def handle(self, *args: Any, **options: Any) -> str:
         user = add_user(options["name"], options["email"], map(Role, options["role"]), options["group"])
+        Preferences.objects.create(user=user, language=options["language"])
         return set_password_link(user)

@@ -2,7 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from agentflow.accounts.people import find_user, issue_token
+from agentflow.accounts.people import find_user
+from agentflow.accounts.tokens import issue_token, revoke_tokens
 from agentflow.ops import command
 
 
@@ -11,6 +12,8 @@ class Command(command.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("name")
+        parser.add_argument("--revoke", action="store_true", help="revoke all of the user's tokens instead")
 
     def handle(self, *args: Any, **options: Any) -> str:
-        return issue_token(find_user(options["name"]))
+        user = find_user(options["name"])
+        return f"Tokens revoked: {revoke_tokens(user)}." if options["revoke"] else issue_token(user)

@@ -1,0 +1,42 @@
+"""Links that set a password."""
+
+import time
+
+from django.contrib.auth import get_user_model
+from django.contrib.auth.tokens import default_token_generator
+from django.utils.http import urlsafe_base64_encode
+from django.utils.translation import gettext as _
+
+from agentflow.accounts import outbox
+from agentflow.accounts.models import Mail
+from agentflow.accounts.roles import User
+
+MAIL_KIND = "password"
+# However often it is asked for, a person gets one such mail in this time.
+MAIL_EVERY_SECONDS = 300
+
+
+def set_password_link(user: User) -> str:
+    """Good once, for as long as Django's PASSWORD_RESET_TIMEOUT."""
+    who = urlsafe_base64_encode(str(user.pk).encode())
+    return outbox.public_url("set-password", who, default_token_generator.make_token(user))
+
+
+def mail_link(*users: User) -> None:
+    outbox.queue(MAIL_KIND, [user.pk for user in users], str(int(time.time() // MAIL_EVERY_SECONDS)))
+
+
+def mail_link_to_address(address: str) -> None:
+    model = get_user_model()
+    mail_link(*model._default_manager.filter(**{f"{model.get_email_field_name()}__iexact": address}))
+
+
+def compose(mail: Mail) -> outbox.Letter:
+    return outbox.Letter(
+        subject=_("Set your agentflow password"),
+        heading=_("Set your password"),
+        lines=[_("Your user name is %(name)s.") % {"name": mail.user.get_username()}],
+        button=_("Set your password"),
+        url=set_password_link(mail.user),
+        small_print=_("The link works once. If you did not expect this mail, you can ignore it."),
+    )

@@ -1,0 +1,35 @@
+"""API tokens."""
+
+import secrets
+
+from django.db import transaction
+
+from agentflow.accounts.models import Token
+from agentflow.accounts.roles import User
+from agentflow.machine.values import sha256, storable_text
+from agentflow.records import audit
+
+
+@transaction.atomic
+def issue_token(user: User, name: str = "", *, by: User = None) -> str:
+    secret = f"af_{secrets.token_urlsafe(32)}"
+    token = Token.objects.create(
+        user=user, sha256=sha256(secret), start=secret[:7], name=storable_text(name, 90)[:100]
+    )
+    audit.record_system(by, "issue_token", user.get_username()[:100], token=token.pk)
+    return secret
+
+
+@transaction.atomic
+def revoke_tokens(user: User, token_id: int | None = None, *, by: User = None) -> int:
+    """One of the user's tokens, or all of them."""
+    tokens = Token.objects.filter(user=user, **({} if token_id is None else {"pk": token_id}))
+    if ids := list(tokens.values_list("pk", flat=True)):
+        tokens.delete()
+        audit.record_system(by, "revoke_token", user.get_username()[:100], tokens=ids)
+    return len(ids)
+
+
+def user_with_token(secret: str) -> User | None:
+    token = Token.objects.select_related("user").filter(sha256=sha256(secret)).first()
+    return token.user if token and token.user.is_active else None

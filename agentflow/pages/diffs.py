@@ -1,0 +1,64 @@
+"""What differs between two JSON objects, field by field."""
+
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Any
+
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
+
+from agentflow.machine.files import File
+from agentflow.machine.values import Data, digest
+from agentflow.pages import fields
+
+# Matching takes time in the square of this, so anything longer is shown whole, before and after.
+MAX_PIECES = 2000
+# Shorter text reads better replaced than marked up.
+SHORT_TEXT = 40
+
+_ABSENT = object()
+
+
+def render(old: Data, new: Data) -> SafeString:
+    """Empty when they are the same."""
+    rows = format_html_join("", "<dt>{}</dt><dd>{}</dd>", _changes(old, new, ""))
+    return format_html('<dl class="fields diff">{}</dl>', rows) if rows else rows
+
+
+def _changes(old: Data, new: Data, within: str) -> Iterator[tuple[SafeString, SafeString]]:
+    for key in new | old:
+        before, after, name = old.get(key, _ABSENT), new.get(key, _ABSENT), f"{within}{key}"
+        if _ABSENT not in (before, after) and digest(before) == digest(after):
+            continue
+        if all(isinstance(side, dict) and not File.of(side) for side in (before, after)):
+            yield from _changes(before, after, f"{name} \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} ")
+        else:
+            yield fields.label(name), _change(before, after)
+
+
+def _change(before: Any, after: Any) -> SafeString:
+    if isinstance(before, str) and isinstance(after, str) and min(len(before), len(after)) > SHORT_TEXT:
+        old, new = re.split(r"(?<=\s)(?=\S)", before), re.split(r"(?<=\s)(?=\S)", after)
+        if max(len(old), len(new)) <= MAX_PIECES:
+            words = (_marked(tag, fields.visible("".join(pieces))) for tag, pieces in _runs(old, new))
+            return format_html('<span class="text">{}</span>', format_html_join("", "{}", zip(words)))
+    if isinstance(before, list) and isinstance(after, list) and max(len(before), len(after)) <= MAX_PIECES:
+        changed = [(tag, item) for tag, items in _runs(before, after) for item in items if tag]
+    else:
+        changed = [(tag, side) for tag, side in (("del", before), ("ins", after)) if side is not _ABSENT]
+    return format_html_join("", "{}", ((_marked(tag, fields.render(item)),) for tag, item in changed))
+
+
+def _runs(old: list[Any], new: list[Any]) -> Iterator[tuple[str, list[Any]]]:
+    for kind, a, b, c, d in SequenceMatcher(None, [*map(digest, old)], [*map(digest, new)]).get_opcodes():
+        runs = [("", new[c:d])] if kind == "equal" else [("del", old[a:b]), ("ins", new[c:d])]
+        yield from (run for run in runs if run[1])
+
+
+def _marked(tag: str, html: SafeString) -> SafeString:
+    if not tag:
+        return html
+    said = _("Removed:") if tag == "del" else _("Added:")
+    return format_html('<{0}><span class="spoken">{1} </span>{2}</{0}>', tag, said, html)

@@ -1,0 +1,91 @@
+"""Signing in and out, and setting a password."""
+
+from typing import Any
+
+from axes.utils import reset
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth import views
+from django.contrib.auth.forms import AuthenticationForm
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse_lazy
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from django.views.decorators.http import require_http_methods
+
+from agentflow.accounts.passwords import mail_link_to_address
+from agentflow.accounts.roles import User
+from agentflow.machine.errors import Forbidden
+from agentflow.pages.views import open_page, page, refused
+from agentflow.records import audit
+
+
+class AddressForm(forms.Form):
+    email = forms.EmailField(
+        label=gettext_lazy("Email address"), widget=forms.EmailInput({"autofocus": True})
+    )
+
+
+class SignInForm(AuthenticationForm):
+    def clean_username(self) -> str:
+        # The record of failed attempts holds no more than this.
+        return str(self.cleaned_data["username"])[:255]
+
+
+class SignIn(views.LoginView):
+    template_name = "agentflow/account/sign_in.html"
+    form_class = SignInForm
+    next_page = "agentflow:home"
+
+
+class SetPassword(views.PasswordResetConfirmView):
+    template_name = "agentflow/account/set_password.html"
+    post_reset_login = True
+    post_reset_login_backend = settings.AUTHENTICATION_BACKENDS[-1]
+    success_url = reverse_lazy("agentflow:home")
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        _password_set(form.user)
+        return super().form_valid(form)
+
+
+class ChangePassword(views.PasswordChangeView):
+    template_name = "agentflow/account/change_password.html"
+    success_url = reverse_lazy("agentflow:account")
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        _password_set(form.user)
+        messages.success(self.request, _("Your password is changed."))
+        return super().form_valid(form)
+
+
+sign_in = open_page(SignIn.as_view())
+sign_out = open_page(views.LogoutView.as_view(next_page="agentflow:sign-in"))
+set_password = open_page(SetPassword.as_view())
+change_password = page(ChangePassword.as_view())
+
+
+@open_page
+@require_http_methods(["GET", "HEAD", "POST"])
+def reset_password(request: HttpRequest) -> HttpResponse:
+    """The answer is the same whether or not anybody has that address."""
+    form = AddressForm(request.POST or None)
+    if form.is_valid():
+        mail_link_to_address(form.cleaned_data["email"])
+    return render(request, "agentflow/account/reset_password.html", {"form": form})
+
+
+@open_page
+def locked_out(request: HttpRequest, *_ignored: object) -> HttpResponse:
+    minutes = {"minutes": settings.AXES_COOLOFF_TIME.total_seconds() // 60}
+    why = _("Too many wrong passwords were tried. Wait %(minutes)d minutes, or set a new password.") % minutes
+    response = refused(request, Forbidden(why), offer_reset=True)
+    response.status_code = 429
+    return response
+
+
+def _password_set(user: User) -> None:
+    reset(username=user.get_username())
+    audit.record_system(user, "set_password", user.get_username()[:100])

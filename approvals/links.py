@@ -1,0 +1,36 @@
+"""Personal links, with which a mail's reader decides without signing in."""
+
+import secrets
+from datetime import timedelta
+
+from django.db.models.functions import Now
+from django.utils.translation import gettext as _
+
+from agentflow.accounts.outbox import public_url
+from agentflow.accounts.roles import Role, User, tenure
+from agentflow.machine.errors import NotFound
+from agentflow.machine.values import sha256
+from approvals.models import ApprovalRequest, Link
+
+# Long enough for a weekend. Each reminder brings a new link.
+LIFETIME_DAYS = 3
+
+
+def issue(approval: ApprovalRequest, user: User) -> str:
+    token = secrets.token_urlsafe(32)
+    Link.objects.create(
+        sha256=sha256(token),
+        request=approval,
+        user=user,
+        digest=approval.digest,
+        tenure=tenure(user, Role.APPROVER) or 0,
+        expires_at=Now() + timedelta(days=LIFETIME_DAYS),
+    )
+    return public_url("link", token)
+
+
+def find(token: str) -> Link:
+    related = Link.objects.select_related("user", "request__task__workflow", "request__task__requester")
+    if link := related.filter(sha256=sha256(token)).first():
+        return link
+    raise NotFound(_("This link is not one that we sent. Perhaps only a part of it was copied."))

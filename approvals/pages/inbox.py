@@ -1,0 +1,116 @@
+"""What waits for an approver, what they have decided, and deciding several at once."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django.core.paginator import Paginator
+from django.db.models import Q, QuerySet, prefetch_related_objects
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_http_methods, require_safe
+
+from agentflow.accounts.access import Right, require
+from agentflow.accounts.roles import User
+from agentflow.machine import events
+from agentflow.machine.errors import Invalid, Refused, TooLarge
+from agentflow.machine.values import storable_text
+from agentflow.pages.views import is_partial, page, status_of
+from approvals.audience import readable_requests, waiting_for
+from approvals.decisions import decide
+from approvals.models import ApprovalRequest, Decision
+from approvals.pages import sheet
+from approvals.pages.consequences import consequences
+
+PAGE_SIZE = 50
+MAX_WORDS = 10
+
+
+@page
+@require_safe
+def inbox(request: HttpRequest) -> HttpResponse:
+    require(request.user, Right.DECIDE)
+    waiting = _page(request, waiting_for(request.user).filter(_matching(request)).defer("subject"))
+    prefetch_related_objects(waiting.object_list, "handovers__by")
+    template = "agentflow/approvals/inbox.html" + ("#requests" if is_partial(request) else "")
+    return render(request, template, {"page": waiting})
+
+
+@page
+@require_safe
+def decided(request: HttpRequest) -> HttpResponse:
+    user: User = request.user
+    require(user, Right.DECIDE)
+    votes = Decision.objects.filter(_matching(request, "request__"), by=user).select_related(
+        "request__task__workflow"
+    )
+    newest_first = votes.defer("request__subject", "request__task__base").order_by("-id")
+    return render(request, "agentflow/approvals/decided.html", {"page": _page(request, newest_first)})
+
+
+@page
+@require_safe
+def count(request: HttpRequest) -> HttpResponse:
+    require(request.user, Right.DECIDE)
+    return HttpResponse(str(waiting_for(request.user).count()))
+
+
+@page
+@require_http_methods(["GET", "HEAD", "POST"])
+def several(request: HttpRequest) -> HttpResponse:
+    """GET shows each subject. POST decides each by the digest shown, and one refusal stops no other."""
+    require(request.user, Right.DECIDE)
+    ticked = request.POST.getlist("item") if request.method == "POST" else request.GET.getlist("item")
+    if len(ticked) > PAGE_SIZE:
+        raise TooLarge(_("At most %(limit)d requests can be decided at once.") % {"limit": PAGE_SIZE})
+    digests = dict(_read(ticked))
+    context: dict[str, Any] = {}
+    if request.method == "POST":
+        try:
+            context["results"] = _decide_each(request, digests)
+        except Invalid as refusal:
+            context["refusal"] = refusal
+    waiting = [a for a in waiting_for(request.user).filter(pk__in=digests) if not a.is_question]
+    context["items"] = [(approval, consequences(approval)) for approval in waiting]
+    context["may_reject"] = all(events.REJECT in approval.offered for approval in waiting)
+    status = status_of(context["refusal"]) if "refusal" in context else 200
+    return render(request, "agentflow/approvals/several.html", context, status=status)
+
+
+def _decide_each(
+    request: HttpRequest, digests: dict[UUID, str]
+) -> list[tuple[ApprovalRequest | None, bool, str]]:
+    act, comment = request.POST.get("decision", ""), sheet.comment_in(request)
+    sheet.require_reason(act, comment)
+    readable = readable_requests(request.user).defer("subject").in_bulk(digests)
+    results = []
+    for pk, digest in digests.items():
+        try:
+            words = sheet.confirmation(decide(pk, act, by=request.user, digest=digest, comment=comment))
+            results.append((readable.get(pk), True, words))
+        except Refused as refusal:
+            results.append((readable.get(pk), False, str(refusal)))
+    return results
+
+
+def _read(ticked: list[str]) -> Iterator[tuple[UUID, str]]:
+    for item in ticked:
+        pk, _colon, digest = item.partition(":")
+        with suppress(ValueError):
+            yield UUID(pk), digest
+
+
+def _matching(request: HttpRequest, via: str = "") -> Q:
+    """Each word must be somewhere in the title, thread id, workflow or requester."""
+    user: User = request.user
+    places = ("title", "task__thread_id", "task__workflow__name", f"task__requester__{user.USERNAME_FIELD}")
+    words = storable_text(request.GET.get("q", "")).split()[:MAX_WORDS]
+    return Q(*(Q.create([(f"{via}{place}__icontains", word) for place in places], Q.OR) for word in words))
+
+
+def _page(request: HttpRequest, rows: QuerySet[Any]) -> Any:
+    shown = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+    shown.object_list = list(shown.object_list)
+    return shown

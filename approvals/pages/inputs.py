@@ -1,0 +1,130 @@
+"""Form controls for JSON values: the editable parts of a subject, and the answer to a question."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from django.utils.translation import get_language
+from django.utils.translation import gettext as _
+
+from agentflow.machine.errors import Invalid
+from agentflow.machine.files import File
+from agentflow.machine.table import Question
+from agentflow.machine.text import spell_out
+from agentflow.machine.values import Data, sha256
+
+Kind = Literal["line", "text", "lines", "integer", "number", "boolean", "choice", "json"]
+
+# An object with more keys is edited as JSON, and a longer string in a box of several lines.
+MAX_KEYS, MAX_LINE = 20, 60
+
+
+@dataclass
+class Input:
+    name: str
+    label: str
+    kind: Kind
+    text: str = ""
+    choices: tuple[str, ...] = ()
+    # A fingerprint of the stored value, which the form sends back. By it, a control that was left alone is
+    # never taken for an edit, even if somebody else has changed the value since.
+    was: str = ""
+    is_typed: bool = False
+
+    def fill(self, posted: Mapping[str, Any]) -> None:
+        typed = posted.get(self.name, self.text).replace("\r\n", "\n")
+        if self.name in posted and _fingerprint(typed) != posted.get(f"was:{self.name}", self.was):
+            self.text, self.is_typed = typed, True
+
+    def value(self) -> Any:
+        text = self.text.strip()
+        match self.kind:
+            case "lines":
+                return [line.strip() for line in text.splitlines() if line.strip()]
+            case "integer" | "number":
+                return self._number(text)
+            case "boolean" | "json":
+                try:
+                    return json.loads(text)
+                except (ValueError, RecursionError) as error:
+                    problem = (
+                        _("Choose yes or no.")
+                        if self.kind == "boolean"
+                        else _("This is not JSON: %s.") % error
+                    )
+                    raise Invalid(f"{self.label}: {problem}") from None
+        return text
+
+    def _number(self, text: str) -> int | float:
+        found = re.fullmatch(r"([-+]?[0-9]{1,100})(?:([.,])([0-9]{1,100}))?", text)
+        if not found:
+            raise Invalid(f"{self.label}: " + _("Write a number, such as 1250 or 12.5, with no other signs."))
+        whole, mark, decimals = found.groups()
+        thousands = mark and len(decimals) == 3 and 0 < abs(int(whole)) < 1000
+        if thousands and (mark, get_language()) != (".", "en"):
+            readings = {"text": text, "whole": whole + decimals, "fraction": f"{text}0"}
+            raise Invalid(
+                f"{self.label}: "
+                + _("%(text)s can be read in two ways. Write %(whole)s or %(fraction)s.") % readings
+            )
+        return float(f"{whole}.{decimals or 0}") if mark or self.kind == "number" else int(whole)
+
+
+def for_edits(subject: Data, editable: tuple[str, ...], posted: Mapping[str, Any]) -> dict[str, Input]:
+    """By path."""
+    inputs = {}
+    for path, value in _leaves(subject, "", editable):
+        kind, text = _as_text(value)
+        label = path.replace("_", " ").replace(".", " \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} ")
+        inputs[path] = Input(
+            f"edit:{path}", label[:1].upper() + label[1:], kind, text, was=_fingerprint(text)
+        )
+        inputs[path].fill(posted)
+    return inputs
+
+
+def for_answer(question: Question, posted: Mapping[str, Any]) -> Input:
+    kind: Kind = "choice" if question.choices else question.type
+    answer = Input("answer", _("Your answer"), kind, choices=question.choices, was=_fingerprint(""))
+    answer.fill(posted)
+    return answer
+
+
+def _leaves(value: Any, path: str, editable: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    allowed = any(f"{path}.".startswith(f"{name}.") for name in editable)
+    if File.of(value) or not (allowed or not path or any(name.startswith(f"{path}.") for name in editable)):
+        return
+    keys = (
+        [key for key in value if key and "." not in key and _is_plain(key)] if isinstance(value, dict) else []
+    )
+    if allowed and not (keys and len(keys) == len(value) <= MAX_KEYS):
+        yield path, value
+    else:
+        for key in keys:
+            yield from _leaves(value[key], f"{path}.{key}".removeprefix("."), editable)
+
+
+def _as_text(value: Any) -> tuple[Kind, str]:
+    """Whatever a plain control would lose a character of is edited as JSON."""
+    if isinstance(value, bool):
+        return "boolean", json.dumps(value)
+    if isinstance(value, int | float) and "e" not in repr(value):
+        return "integer" if isinstance(value, int) else "number", repr(value)
+    if isinstance(value, str) and _is_plain(value, "\n\t"):
+        return "text" if "\n" in value or len(value) > MAX_LINE else "line", value
+    if isinstance(value, list) and all(
+        isinstance(v, str) and v.strip() == v != "" and _is_plain(v) for v in value
+    ):
+        return "lines", "\n".join(value)
+    readable = json.dumps(value, indent=2, ensure_ascii=False)
+    return "json", readable if _is_plain(readable, "\n") else json.dumps(value, indent=2)
+
+
+def _is_plain(text: str, keep: str = "") -> bool:
+    return spell_out(text, keep) == text
+
+
+def _fingerprint(text: str) -> str:
+    return sha256(text)[:16]

@@ -1,0 +1,120 @@
+"""One request's page and its form, the same for somebody signed in and for somebody with a link."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.translation import gettext as _
+
+from agentflow.accounts.people import find_user
+from agentflow.machine import events
+from agentflow.machine.errors import Invalid, Refused
+from agentflow.pages import diffs, files
+from agentflow.pages.views import status_of
+from approvals import audience, decisions, policy
+from approvals.models import ApprovalRequest, Decision, RequestStatus
+from approvals.pages import inputs
+from approvals.pages.consequences import consequences
+from approvals.policy import Caller
+
+
+def show(
+    request: HttpRequest, caller: Caller, approval: ApprovalRequest, refusal: Refused | None = None
+) -> HttpResponse:
+    acts, why_not = policy.allowed(caller, approval)
+    question = approval.task.program.settings(approval.gate).ask
+    readable = audience.readable_requests(caller.user).filter(task=approval.task_id)
+    earlier = readable.filter(created_at__lt=approval.created_at).order_by("created_at")
+    previous = None if question else earlier.filter(gate=approval.gate).last()
+    votes = Decision.objects.filter(request__in=[approval.pk, *earlier.values_list("pk", flat=True)])
+    edits = inputs.for_edits(approval.subject, approval.policy.editable, request.POST).values()
+    newer = None if caller.link else policy.successor(approval)
+    context = {
+        "approval": approval,
+        "caller": caller,
+        "acts": acts,
+        "why_not": why_not,
+        "refusal": refusal and _in_plain_words(refusal),
+        "typed": typed(request),
+        "shortfall": audience.shortfall(approval),
+        "previews": files.previews(approval.subject),
+        "consequences": consequences(approval),
+        "previous": previous,
+        "changes": previous and diffs.render(previous.subject, approval.subject),
+        "newer": newer and readable.filter(pk=newer.pk).defer("subject").first(),
+        "votes": votes.select_related("by", "delegate").order_by("-id"),
+        "still_needed": approval.quorum - len(decisions.approvers(approval)),
+        "handovers": approval.handovers.select_related("by", "to")
+        if approval.status == RequestStatus.OPEN
+        else (),
+        "edits": edits,
+        "is_edited": any(edit.is_typed for edit in edits),
+        "answer": question and inputs.for_answer(question, request.POST),
+        "colleagues": policy.HAND_OVER in acts and _colleagues(caller, approval),
+        "next_request": not (acts or caller.link)
+        and audience.waiting_for(caller.user).defer("subject").first(),
+    }
+    return render(
+        request, "agentflow/approvals/request.html", context, status=status_of(refusal) if refusal else 200
+    )
+
+
+def submit(request: HttpRequest, caller: Caller, approval: ApprovalRequest) -> str:
+    """Do what the form says, and return the words that confirm it."""
+    posted, act = request.POST, request.POST.get("decision", "")
+    said: dict[str, Any] = {"by": caller, "digest": posted.get("digest", ""), "comment": comment_in(request)}
+    question = approval.task.program.settings(approval.gate).ask
+    if act == policy.HAND_OVER:
+        policy.require_eligible(caller.user, approval)
+        if not posted.get("to"):
+            raise Invalid(_("Choose whom to hand it to."))
+        decisions.hand_over(approval.pk, find_user(posted["to"]), **said)
+        return _("Handed to %(name)s: %(title)s") % {"name": posted["to"], "title": approval.title}
+    if question:
+        return confirmation(
+            decisions.answer(approval.pk, inputs.for_answer(question, posted).value(), **said)
+        )
+    require_reason(act, said["comment"])
+    controls = inputs.for_edits(approval.subject, approval.policy.editable, posted)
+    edits = {path: edit.value() for path, edit in controls.items() if edit.is_typed and act == events.APPROVE}
+    return confirmation(decisions.decide(approval.pk, act, edits=edits, **said))
+
+
+def comment_in(request: HttpRequest) -> str:
+    return request.POST.get("comment", "").replace("\r\n", "\n").strip()
+
+
+def require_reason(act: str, comment: str) -> None:
+    if act in (events.REJECT, events.REQUEST_CHANGES) and not comment:
+        raise Invalid(_("Say why in the comment, so that the requester knows what to change."))
+
+
+def confirmation(approval: ApprovalRequest) -> str:
+    if approval.status == RequestStatus.OPEN:
+        return _("Your approval is recorded, and more are needed: %(title)s") % {"title": approval.title}
+    return f"{approval.get_status_display()}: {approval.title}"
+
+
+def typed(request: HttpRequest) -> list[str]:
+    """What the person wrote, to hand back when there is no longer a form to put it in."""
+    posted = request.POST
+    controls = [inputs.Input(name, "", "text") for name in posted if name.startswith("edit:")]
+    for control in controls:
+        control.fill(posted)
+    texts = [comment_in(request), posted.get("answer", ""), *(control.text for control in controls)]
+    return [text for text in texts if text]
+
+
+def _colleagues(caller: Caller, approval: ApprovalRequest) -> list[str]:
+    others = audience.yet_to_vote(approval).exclude(pk=caller.user.pk)
+    return sorted(others.values_list(others.model.USERNAME_FIELD, flat=True))
+
+
+def _in_plain_words(refusal: Refused) -> str:
+    """The engine names a bad value by its place in the API's body."""
+    message = str(refusal)
+    if message.startswith("edits."):
+        return _("Your edit was not accepted. %(why)s") % {"why": message.replace("edits.", "")}
+    if message.startswith("answer"):
+        return _("Your answer was not accepted. %(why)s") % {"why": message.removeprefix("answer: ")}
+    return message

@@ -1,0 +1,40 @@
+"""A request, for somebody who has signed in."""
+
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_http_methods, require_safe
+
+from agentflow.machine.errors import Forbidden, Refused
+from agentflow.pages import files
+from agentflow.pages.views import page, refused
+from approvals import policy
+from approvals.audience import readable_request
+from approvals.pages import sheet
+from approvals.policy import Caller
+
+
+@page
+@require_http_methods(["GET", "HEAD", "POST"])
+def decision(request: HttpRequest, approval_id: UUID) -> HttpResponse:
+    caller = Caller(request.user)
+    try:
+        approval = readable_request(request.user, approval_id)
+    except Forbidden as refusal:
+        return refused(request, refusal, typed=sheet.typed(request))
+    if request.method != "POST":
+        return sheet.show(request, caller, approval)
+    try:
+        messages.success(request, sheet.submit(request, caller, approval))
+    except Refused as refusal:
+        approval.refresh_from_db()
+        return sheet.show(request, caller, approval, refusal)
+    return redirect("agentflow:inbox" if request.POST.get("decision") == policy.HAND_OVER else request.path)
+
+
+@page
+@require_safe
+def file(request: HttpRequest, approval_id: UUID, sha256: str, number: int | None = None) -> HttpResponse:
+    return files.serve(readable_request(request.user, approval_id).subject, sha256, number)

@@ -1,0 +1,171 @@
+"""Every URL, as every role and as nobody. A new route fails here until it is listed."""
+
+import re
+
+import pytest
+from django.db import transaction
+from django.test import Client
+from django.urls import URLResolver, get_resolver
+
+from agentflow import engine
+from agentflow.accounts.people import add_user
+from agentflow.accounts.roles import Role
+from agentflow.accounts.tokens import issue_token
+from approvals import links
+from approvals.requests import open_request
+from tests.support.inline import run
+from tests.support.tables import publish_report
+
+SIGNED_IN = " ".join([*Role, "superuser"])
+ANYBODY = f"nobody {SIGNED_IN}"
+READERS = "agent operator auditor"
+REASON = {"reason": "r"}
+REPLY = {"digest": "d"}
+
+# Who gets past the door. The task is the agent's own, and the link is the approver's.
+PAGES = {
+    "GET ": SIGNED_IN,
+    "GET healthz": ANYBODY,
+    "GET POST sign-in/": ANYBODY,
+    "POST sign-out/": ANYBODY,
+    "GET POST reset-password/": ANYBODY,
+    "GET POST set-password/<uidb64>/<token>/": ANYBODY,
+    "GET POST account/": SIGNED_IN,
+    "GET POST account/password/": SIGNED_IN,
+    "POST account/tokens/": SIGNED_IN,
+    "GET people/": "admin",
+    "GET POST new-person/": "admin",
+    "GET POST people/<name>/": "admin",
+    "POST people/<name>/password/": "admin",
+    "POST people/<name>/tokens/": "admin",
+    "GET inbox/": "approver",
+    "GET inbox/decided/": "approver",
+    "GET inbox/count/": "approver",
+    "GET POST inbox/several/": "approver",
+    "GET approvals/<approval_id>/": f"approver {READERS}",
+    "POST approvals/<approval_id>/": "approver",
+    "GET approvals/<approval_id>/files/<sha256>/": f"approver {READERS}",
+    "GET approvals/<approval_id>/files/<sha256>/<number>.png": f"approver {READERS}",
+    "GET POST links/<token>/": "nobody approver",
+    "GET links/<token>/files/<sha256>/": "nobody approver",
+    "GET links/<token>/files/<sha256>/<number>.png": "nobody approver",
+    "GET tasks/": READERS,
+    "GET tasks/<thread_id>/": READERS,
+    "GET tasks/<thread_id>/files/<sha256>/": READERS,
+    "POST tasks/<thread_id>/retry/": "operator",
+    "POST tasks/<thread_id>/effects/<effect_id>/resolve/": "operator",
+    "GET POST mailbox/": SIGNED_IN,
+    "GET mailbox/<key>/<number>/": SIGNED_IN,
+}
+API = {
+    "GET ": ANYBODY,
+    "GET openapi.json": ANYBODY,
+    "GET tasks": READERS,
+    "POST tasks": ("agent operator", {"workflow": "w", "input": {}}),
+    "GET tasks/<thread_id>": READERS,
+    **{f"GET tasks/<thread_id>/{part}": READERS for part in ("checkpoints", "effects", "audit", "trace")},
+    "POST tasks/<thread_id>/events": ("agent operator", {"event": "e"}),
+    **{
+        f"POST tasks/<thread_id>/{verb}": ("operator", REASON)
+        for verb in ("retry", "cancel", "compensate", "rerun")
+    },
+    "POST effects/<effect_id>/resolve": ("operator", REASON | {"happened": True}),
+    "GET actions": "operator auditor",
+    **{f"POST actions/<name>/{verb}": ("operator", REASON) for verb in ("pause", "resume")},
+    "GET approvals": SIGNED_IN,
+    "GET approvals/<approval_id>": f"approver {READERS}",
+    "POST approvals/<approval_id>/decisions": ("approver", REPLY | {"decision": "approve"}),
+    "POST approvals/<approval_id>/answer": ("approver", REPLY | {"answer": 1}),
+    "POST approvals/<approval_id>/hand-over": ("approver", REPLY | {"to": "admin"}),
+}
+
+
+def routes(patterns=None, prefix=""):
+    for pattern in get_resolver().url_patterns if patterns is None else patterns:
+        route = prefix + re.sub(r"<\w+:", "<", str(pattern.pattern))
+        yield from routes(pattern.url_patterns, route) if isinstance(pattern, URLResolver) else [route]
+
+
+def expected():
+    for prefix, table in (("", PAGES), ("api/v1/", API)):
+        for line, entry in table.items():
+            *methods, route = line.split(" ")
+            who, body = entry if isinstance(entry, tuple) else (entry, {})
+            yield from ((method, prefix + route, set(who.split()), body) for method in methods)
+
+
+@pytest.fixture
+def visit(database):
+    users = {str(role): add_user(role, f"{role}@example.com", [role]) for role in Role}
+    users["superuser"] = type(users["admin"]).objects.create_superuser("superuser")
+    publish_report()
+    task = run(engine.start("report", {"recipients": ["a@example.com"]}, by=users["agent"]))
+    request = open_request(task)
+    values = {
+        "thread_id": task.thread_id,
+        "approval_id": request.pk,
+        "effect_id": task.effects.get().pk,
+        "sha256": request.subject["report"]["sha256"],
+        "token": links.issue(request, users["approver"]).split("/")[-2],
+        "name": "agent",
+    }
+
+    @transaction.atomic
+    def call(name, method, route, body, csrf=False):
+        url, client, user = (
+            "/" + re.sub(r"<(\w+)>", lambda part: str(values.get(part[1], 1)), route),
+            Client(csrf),
+            users.get(name),
+        )
+        if route.startswith("api/"):
+            options = {"headers": {"Authorization": f"Bearer {issue_token(user)}"} if user else {}}
+            options |= {"content_type": "application/json"} if method == "POST" else {}
+        else:
+            body, options = body | {"decision": "approve"} if method == "POST" else {}, {}
+            if user:
+                client.force_login(user)
+        response = getattr(client, method.lower())(url, body, **options)
+        transaction.set_rollback(True)
+        return response
+
+    return call
+
+
+def test_every_route_is_known():
+    assert set(routes()) == {route for _, route, _, _ in expected()}
+
+
+def test_each_route_lets_in_the_roles_that_it_should_and_no_others(visit):
+    for method, route, who, body in expected():
+        responses = {name: visit(name, method, route, body) for name in ANYBODY.split()}
+        stopped = {
+            name
+            for name, r in responses.items()
+            if r.status_code in (401, 403) or "/sign-in/?" in r.get("Location", "")
+        }
+        assert (method, route, responses.keys() - stopped) == (method, route, who)
+        for response in responses.values():
+            assert response.status_code != 405, route
+            if "html" in response.get("Content-Type", ""):
+                assert response["Content-Security-Policy"].startswith(
+                    "default-src 'none'; script-src 'self';"
+                ), route
+
+
+def test_no_route_takes_a_method_that_is_not_listed(visit):
+    listed = {(method, route): who for method, route, who, _ in expected()}
+    for (_, route), who in listed.items():
+        for method in ("GET", "POST", "DELETE"):
+            if (method, route) not in listed and "nobody" not in who:
+                assert visit(min(who), method, route, {}).status_code == 405, (method, route)
+
+
+def test_every_form_that_a_cookie_authorises_needs_a_csrf_token(visit):
+    for method, route, who, body in expected():
+        if method == "POST" and not route.startswith(("api/", "links/")):
+            response = visit(min(who), method, route, body, csrf=True)
+            assert (route, response.status_code, "The form is out of date" in response.text) == (
+                route,
+                403,
+                True,
+            )
