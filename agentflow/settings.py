@@ -95,6 +95,7 @@ EMAIL_PORT = _mail["EMAIL_PORT"] or (587 if EMAIL_USE_TLS else 465 if EMAIL_USE_
 EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = _mail["EMAIL_HOST_USER"] or "", _mail["EMAIL_HOST_PASSWORD"] or ""
 EMAIL_TIMEOUT = _positive("The timeout in AGENTFLOW_EMAIL_URL", _mail_options.get("timeout", "10"))
 DEFAULT_FROM_EMAIL = _mail_options.get("from", "agentflow@localhost")
+AGENTFLOW_PASSWORD_RESET = env.bool("AGENTFLOW_PASSWORD_RESET", True)
 AGENTFLOW_NOTIFY = env.bool("AGENTFLOW_NOTIFY", True)
 
 # For the order example.

@@ -1,6 +1,5 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-from agentflow.api.routes import api
 from agentflow.ops.demo.views import mailbox, mailbox_attachment
 from agentflow.ops.health import healthz
 
@@ -8,7 +7,7 @@ _routes: list[URLPattern | URLResolver] = [
     path("", include("agentflow.console.urls")),
     path("", include("agentflow.pages.urls")),
     path("", include("approvals.urls")),
-    path("api/v1/", api.urls),
+    path("api/v1/", include(("agentflow.api.routes", "api"))),
     path("healthz", healthz, name="healthz"),
     path("mailbox/", mailbox, name="mailbox"),
     path("mailbox/<str:key>/<int:number>/", mailbox_attachment, name="mailbox-attachment"),
@@ -16,3 +15,4 @@ _routes: list[URLPattern | URLResolver] = [
 
 urlpatterns = [path("", include((_routes, "agentflow")))]
 handler404 = "agentflow.pages.views.missing"
+handler500 = "agentflow.pages.views.broken"

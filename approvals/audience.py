@@ -3,20 +3,23 @@
 from collections.abc import Iterable
 from uuid import UUID
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, Max, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils.translation import gettext as _
 
 from agentflow.accounts.access import Right, may
 from agentflow.accounts.roles import Role, User, groups_of, holders
 from agentflow.machine.errors import Forbidden, NotFound
+from agentflow.machine.events import APPROVE
 from approvals.models import ApprovalRequest, Decision, Handover, RequestStatus
 from approvals.policy import require_eligible
 
 
 def waiting_for(user: User) -> QuerySet[ApprovalRequest]:
     """Most urgent first."""
-    voted = Decision.objects.filter(request=OuterRef("pk"), revision=OuterRef("revision"), by=user)
+    voted = Decision.objects.filter(
+        request=OuterRef("pk"), revision=OuterRef("revision"), by=user, decision=APPROVE
+    )
     handed_on = Handover.objects.filter(request=OuterRef("pk"), by=user)
     waiting = _requests().filter(
         _addressed_to(user), ~Exists(voted), ~Exists(handed_on), status=RequestStatus.OPEN
@@ -46,14 +49,11 @@ def readable_request(user: User, approval_id: UUID) -> ApprovalRequest:
 
 
 def eligible(approval: ApprovalRequest) -> QuerySet[User]:
-    people = members(approval.groups)
-    return people if approval.allow_requester else people.exclude(pk=approval.task.requester_id)
+    return members(approval.groups).exclude(pk__in=approval.barred)
 
 
 def yet_to_vote(approval: ApprovalRequest) -> QuerySet[User]:
-    return eligible(approval).exclude(
-        pk__in=approval.decisions.filter(revision=approval.revision).values("by")
-    )
+    return eligible(approval).exclude(pk__in=approval.votes().values("by"))
 
 
 def awaited(approval: ApprovalRequest) -> QuerySet[User]:
@@ -76,10 +76,14 @@ def unsatisfiable() -> QuerySet[ApprovalRequest]:
     ):
         people.setdefault(pk, set()).add(group)
     waiting, short = _requests().filter(status=RequestStatus.OPEN), Q(pk__in=[])
-    for groups in waiting.values_list("groups", flat=True).distinct():
-        able = [pk for pk, theirs in people.items() if not groups or theirs.intersection(groups)]
-        one_short = Q(quorum=len(able), allow_requester=False, task__requester__in=able)
-        short |= Q(groups=groups) & (Q(quorum__gt=len(able)) | one_short)
+    most = waiting.aggregate(most=Max("quorum", default=0))["most"]
+    for groups, barred in waiting.values_list("groups", "barred").distinct():
+        able = [
+            pk
+            for pk, theirs in people.items()
+            if (not groups or theirs.intersection(groups)) and str(pk) not in barred
+        ]
+        short |= Q(groups=groups, barred=barred, quorum__gt=len(able)) if len(able) < most else Q()
     return waiting.filter(short)
 
 
@@ -103,4 +107,4 @@ def _addressed_to(user: User) -> Q:
     if not may(user, Right.DECIDE):
         return Q(pk__in=[])
     in_group = Q(groups=[]) | Q(groups__overlap=list(groups_of(user)))
-    return in_group & (Q(allow_requester=True) | ~Q(task__requester=user))
+    return in_group & ~Q(barred__contains=[str(user.pk)])

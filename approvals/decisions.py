@@ -10,14 +10,13 @@ from uuid import UUID
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
-from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from agentflow.accounts.roles import User
 from agentflow.engine.change import Change, locked
 from agentflow.machine import events, values
 from agentflow.machine.actions import registry
-from agentflow.machine.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
+from agentflow.machine.errors import Forbidden, Invalid, NotFound, TooLarge
 from agentflow.machine.events import Event
 from agentflow.machine.gates import apply_edits, request_at, require_fitting
 from agentflow.machine.inputs import check_answer, check_changes
@@ -53,12 +52,14 @@ def decide(
     with _replying(approval_id, policy.EDIT if edits else decision, by, digest, comment) as reply:
         reply.change.expect_sequence(sequence)
         approval = reply.approval
-        reply.vote(decision, **(reply.edit(values.plain_object(edits, "edits")) if edits else {}))
-        if decision != events.APPROVE:
+        edited = reply.edit(values.plain_object(edits, "edits")) if edits else {}
+        # An edit can bring in a rule under which its author may not approve.
+        counts = not edited or audience.eligible(approval).filter(pk=reply.caller.user.pk).exists()
+        reply.vote(decision if counts else policy.EDIT, **edited)
+        if decision == events.APPROVE:
+            reply.grant_if_enough()
+        else:
             reply.close(decision, {})
-        elif len(names := approvers(approval)) >= approval.quorum:
-            reply.change.grant(approval.subject, names, approval.pk)
-            reply.close(decision, _edited(reply.change, approval))
     return approval
 
 
@@ -94,6 +95,17 @@ def hand_over(
         reply.audit("hand_over", to.get_username()[:100])
         notices.tell_of_handover(approval, by, to, reply.change.task.audit_sequence)
     return approval
+
+
+def recount(approval_id: UUID) -> None:
+    """A vote counts again once its author is eligible again, and may then make the quorum."""
+    with locked(_task_id(approval_id)) as change:
+        approval = ApprovalRequest.objects.get(pk=approval_id)
+        approval.task = change.task
+        last = approval.votes().filter(by__in=audience.eligible(approval)).last()
+        if last and not policy.why_closed(approval, change.clock.now()):
+            _Reply(change, approval, Caller(last.by), last.comment).grant_if_enough()
+            approval.save()
 
 
 @dataclass
@@ -137,6 +149,11 @@ class _Reply:
             Link.objects.filter(pk=caller.link.pk).update(is_used=True)
         self.audit("decision", decision, edited=list(said.get("edits", ())) or None)
 
+    def grant_if_enough(self) -> None:
+        if len(names := approvers(self.approval)) >= self.approval.quorum:
+            self.change.grant(self.approval.subject, names, self.approval.pk)
+            self.close(events.APPROVE, _edited(self.change, self.approval))
+
     def close(self, name: str, data: values.Data) -> None:
         requests.close(self.approval, OUTCOMES[name], self.change.clock.now())
         event = Event(name, data, self.caller.user.get_username(), self.comment)
@@ -163,12 +180,13 @@ def _replying(
         approval = ApprovalRequest.objects.get(pk=approval_id)
         approval.task, caller = change.task, _as_of_now(by if isinstance(by, Caller) else Caller(by))
         policy.require_allowed(caller, act, approval, change.clock.now())
-        if digest != approval.digest:
-            raise Conflict(_("The request has changed since you saw it. Read it again before you decide."))
+        policy.require_seen(approval, digest)
         yield _Reply(change, approval, caller, comment)
         if act != policy.HAND_OVER and approval.status == RequestStatus.OPEN:
             # More votes are needed, perhaps from those who had handed it to this person.
-            approval.handovers.filter(Q(to=caller.user) | Q(by=caller.user)).delete()
+            approval.handovers.filter(by=caller.user).delete()
+            for handover in approval.handovers.filter(to=caller.user):
+                notices.give_back(approval, handover)
         # Before the engine's write, which may open this task's next request.
         approval.save()
 
@@ -189,12 +207,9 @@ def _as_of_now(caller: Caller) -> Caller:
 
 
 def approvers(approval: ApprovalRequest) -> list[str]:
-    """Those whose approval of this revision counts. An edit can make even its author ineligible."""
-    votes = approval.decisions.filter(revision=approval.revision, decision=events.APPROVE)
-    return [
-        vote.by.get_username()
-        for vote in votes.filter(by__in=audience.eligible(approval)).select_related("by")
-    ]
+    """Those whose approval counts, because they are still eligible."""
+    votes = approval.votes().filter(by__in=audience.eligible(approval)).select_related("by")
+    return [vote.by.get_username() for vote in votes]
 
 
 def _at(subject: values.Data, path: str) -> Any:

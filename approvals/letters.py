@@ -38,6 +38,11 @@ def handover(mail: Mail) -> Letter | None:
     return _invitation(mail, approval, _("Handed to you: %(title)s"), why, quote=handed.comment)
 
 
+def returned(mail: Mail) -> Letter | None:
+    why = _("You had handed this to somebody else, and it needs you after all.")
+    return _invitation(mail, _about(mail), _("Back with you: %(title)s"), why)
+
+
 def outcome(mail: Mail) -> Letter | None:
     approval = _about(mail)
     undecided = approval.status in (RequestStatus.EXPIRED, RequestStatus.WITHDRAWN)
@@ -105,6 +110,7 @@ COMPOSERS: dict[str, Callable[[Mail], Letter | None]] = {
     notices.REQUEST: request,
     notices.ESCALATION: escalation,
     notices.HANDOVER: handover,
+    notices.RETURN: returned,
     notices.OUTCOME: outcome,
     notices.SHORTFALL: shortfall,
 }

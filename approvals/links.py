@@ -7,7 +7,7 @@ from django.db.models.functions import Now
 from django.utils.translation import gettext as _
 
 from agentflow.accounts.outbox import public_url
-from agentflow.accounts.roles import Role, User, tenure
+from agentflow.accounts.roles import Role, User, email_of, tenure
 from agentflow.machine.errors import NotFound
 from agentflow.machine.values import sha256
 from approvals.models import ApprovalRequest, Link
@@ -23,6 +23,8 @@ def issue(approval: ApprovalRequest, user: User) -> str:
         request=approval,
         user=user,
         digest=approval.digest,
+        revision=approval.revision,
+        address=email_of(user),
         tenure=tenure(user, Role.APPROVER) or 0,
         expires_at=Now() + timedelta(days=LIFETIME_DAYS),
     )

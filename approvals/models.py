@@ -8,7 +8,7 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 from django_fsm import RETURN_VALUE, FSMField, transition
 
-from agentflow.machine.events import ANSWERED
+from agentflow.machine.events import ANSWERED, APPROVE
 from agentflow.machine.gates import Request
 from agentflow.machine.table import Policy
 from agentflow.records.fields import JSONText
@@ -47,7 +47,8 @@ class ApprovalRequest(HasLifecycle):
     # The policy with its rules applied, and the parts of it that the inbox filters by.
     stored_policy = JSONText()
     groups = ArrayField(models.CharField(max_length=100))
-    allow_requester = models.BooleanField()
+    # The primary keys of the requester and the task's other authors, unless the policy allows them.
+    barred = ArrayField(models.TextField())
     quorum = models.IntegerField()
     created_at = models.DateTimeField()
     deadline = models.DateTimeField(null=True)
@@ -58,6 +59,8 @@ class ApprovalRequest(HasLifecycle):
     announced = models.CharField(max_length=64, default="")
     escalate_at = models.DateTimeField(null=True)
     is_escalated = models.BooleanField(default=False)
+    # From when operators see it as needing a nudge.
+    overdue_at = models.DateTimeField()
 
     class Meta:
         constraints = [
@@ -66,6 +69,12 @@ class ApprovalRequest(HasLifecycle):
             )
         ]
         indexes = [
+            models.Index(
+                fields=["overdue_at"], name="agentflow_request_overdue", condition=models.Q(status="open")
+            ),
+            models.Index(
+                fields=["closed_at"], name="agentflow_request_approved", condition=models.Q(status="approved")
+            ),
             models.Index(
                 fields=["deadline", "created_at"],
                 name="agentflow_request_open",
@@ -99,13 +108,18 @@ class ApprovalRequest(HasLifecycle):
     def is_question(self) -> bool:
         return ANSWERED in self.offered
 
+    def votes(self) -> "models.QuerySet[Decision]":
+        """The approvals of the subject as it now is."""
+        return self.decisions.filter(revision=self.revision, decision=APPROVE)
+
     def show(self, request: Request, now: datetime) -> None:
         """Put this before the approvers, for the first time or after an edit."""
         policy, escalation = request.policy, None if self._state.adding else self.policy.escalate
         self.gate, self.title, self.offered = request.gate, request.title, list(request.decisions)
         self.subject, self.digest = request.subject, request.digest
         self.stored_policy = policy.model_dump(mode="json", exclude={"title"})
-        self.groups, self.allow_requester = list(policy.groups), policy.allow_requester
+        authors = [str(pk) for pk in (self.task.requester_id, *self.task.authors) if pk is not None]
+        self.groups, self.barred = list(policy.groups), [] if policy.allow_requester else authors
         self.quorum, self.notify_at = max(policy.quorum, 1), now
         # An edit keeps the request's escalation, unless it brings in a rule with another.
         if policy.escalate != escalation:
@@ -132,6 +146,7 @@ class Decision(models.Model):
 
     request = models.ForeignKey(ApprovalRequest, models.PROTECT, related_name="decisions", db_index=False)
     by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="agentflow_decisions")
+    # An event's name, or "edit" for an edit that took the request out of its author's hands.
     decision = models.CharField(max_length=20)
     revision = models.IntegerField()
     digest = models.CharField(max_length=64)
@@ -176,7 +191,9 @@ class Link(models.Model):
     request = models.ForeignKey(ApprovalRequest, models.PROTECT, related_name="links")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
     digest = models.CharField(max_length=64)
-    # The owner's spell as an approver, with which the link ends.
+    revision = models.IntegerField()
+    # Where it was sent, and the owner's spell as an approver. It ends with either.
+    address = models.TextField()
     tenure = models.BigIntegerField()
     expires_at = models.DateTimeField()
     is_used = models.BooleanField(default=False)

@@ -8,15 +8,10 @@ from django.conf import settings
 from agentflow.accounts import outbox
 from agentflow.accounts.roles import Role, User, holders
 from approvals import audience
-from approvals.models import ApprovalRequest
+from approvals.models import ApprovalRequest, Handover
 
-REQUEST, ESCALATION, HANDOVER, OUTCOME, SHORTFALL = (
-    "request",
-    "escalation",
-    "handover",
-    "outcome",
-    "shortfall",
-)
+REQUEST, ESCALATION, HANDOVER, RETURN = "request", "escalation", "handover", "return"
+OUTCOME, SHORTFALL = "outcome", "shortfall"
 
 
 def tell_approvers(approval: ApprovalRequest) -> None:
@@ -33,6 +28,12 @@ def tell_of_escalation(approval: ApprovalRequest, groups: Iterable[str]) -> None
 
 def tell_of_handover(approval: ApprovalRequest, by: User, to: User, number: int) -> None:
     _queue(HANDOVER, approval, [to.pk], number, by=str(by.pk))
+
+
+def give_back(approval: ApprovalRequest, handover: Handover) -> None:
+    """Whoever handed it on believes that it is dealt with."""
+    _queue(RETURN, approval, [handover.by_id], handover.pk)
+    handover.delete()
 
 
 def tell_requester(approval: ApprovalRequest) -> None:

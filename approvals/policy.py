@@ -7,7 +7,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agentflow.accounts.access import Right, require
-from agentflow.accounts.roles import Role, User, groups_of, tenure
+from agentflow.accounts.roles import Role, User, email_of, groups_of, tenure
 from agentflow.machine import events
 from agentflow.machine.errors import Conflict, Forbidden, Invalid, Refused
 from approvals.models import ApprovalRequest, Link, RequestStatus
@@ -38,9 +38,14 @@ def require_allowed(caller: Caller, act: str, approval: ApprovalRequest, now: da
         raise Conflict(closed)
     if act == HAND_OVER and caller.link:
         raise Forbidden(_("Sign in to hand this request to somebody else."))
-    voted = approval.decisions.filter(revision=approval.revision, by=caller.user)
+    voted = approval.votes().filter(by=caller.user)
     if act in (events.APPROVE, HAND_OVER) and voted.exists():
         raise Conflict(_("You have already approved this request, and each person counts once."))
+
+
+def require_seen(approval: ApprovalRequest, digest: str) -> None:
+    if digest != approval.digest and approval.status == RequestStatus.OPEN:
+        raise Conflict(_("The request has changed since you saw it. Read it again before you decide."))
 
 
 def allowed(caller: Caller, approval: ApprovalRequest) -> tuple[list[str], str]:
@@ -63,15 +68,17 @@ def require_eligible(user: User, approval: ApprovalRequest) -> None:
     if approval.groups and groups_of(user).isdisjoint(approval.groups):
         groups = _(" or ").join(approval.groups)
         raise Forbidden(_("Only members of %(groups)s may decide this request.") % {"groups": groups})
-    if approval.task.requester_id == user.pk and not approval.allow_requester:
-        raise Forbidden(_("You started this task, so somebody else must decide it."))
+    if str(user.pk) in approval.barred:
+        if user.pk == approval.task.requester_id:
+            raise Forbidden(_("You started this task, so somebody else must decide it."))
+        raise Forbidden(_("You gave this task some of its data, so somebody else must decide it."))
 
 
 def require_route(caller: Caller, approval: ApprovalRequest) -> None:
     if caller.delegate:
         require(caller.delegate, Right.ACT_FOR)
-        if approval.task.requester_id == caller.delegate.pk and not approval.allow_requester:
-            raise Forbidden("You started this task, so you cannot carry anybody's decision on it.")
+        if str(caller.delegate.pk) in approval.barred:
+            raise Forbidden("This is your own task, so you cannot carry anybody's decision on it.")
     if (caller.link or caller.delegate) and approval.policy.require_login:
         raise Forbidden(_("This request can be decided only by somebody who has signed in."))
 
@@ -79,11 +86,13 @@ def require_route(caller: Caller, approval: ApprovalRequest) -> None:
 def require_live(link: Link, approval: ApprovalRequest, now: datetime) -> None:
     if not link.user.is_active or tenure(link.user, Role.APPROVER) != link.tenure:
         raise Forbidden(_("This link stopped working when its owner lost the approver role."))
+    if link.address != email_of(link.user):
+        raise Forbidden(_("This link stopped working when its owner's address was changed."))
     if closed := why_closed(approval, now):
         raise Conflict(closed)
     if link.is_used:
         raise Conflict(_("You have already decided with this link, and it works only once."))
-    if link.digest != approval.digest:
+    if (link.digest, link.revision) != (approval.digest, approval.revision):
         raise Conflict(_("This link has been superseded: the request was edited after it was sent."))
     if link.expires_at <= now:
         raise Conflict(_("This link has expired. The request is still open, so sign in to decide it."))

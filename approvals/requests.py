@@ -1,6 +1,6 @@
 """Opening and closing requests as tasks enter and leave gates."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from agentflow.machine import events
 from agentflow.machine.gates import Request
@@ -8,11 +8,15 @@ from agentflow.records.models import Task
 from approvals import notices
 from approvals.models import ApprovalRequest, RequestStatus
 
+# For a request whose table sets no time of any kind.
+DEFAULT_PATIENCE = timedelta(days=1)
+
 
 class RequestGates:
     def opened(self, task: Task, request: Request) -> None:
         approval = ApprovalRequest(task=task, created_at=task.updated_at, deadline=task.deadline)
         approval.show(request, task.updated_at)
+        approval.overdue_at = task.updated_at + _patience(task, request)
         approval.save(force_insert=True)
 
     def closed(self, task: Task, event: str) -> None:
@@ -29,3 +33,18 @@ def open_request(task: Task) -> ApprovalRequest | None:
 def close(approval: ApprovalRequest, outcome: RequestStatus, now: datetime) -> None:
     approval.close(outcome, now)
     notices.tell_requester(approval)
+
+
+def _patience(task: Task, request: Request) -> timedelta:
+    """Until the first reminder, the escalation or half the deadline, whichever is soonest."""
+    policy, deadline = request.policy, task.program.settings(request.gate).deadline
+    spans = [
+        span
+        for span in (
+            policy.remind_every,
+            policy.escalate and policy.escalate.after,
+            deadline and deadline / 2,
+        )
+        if span
+    ]
+    return timedelta(seconds=min(spans)) if spans else DEFAULT_PATIENCE

@@ -1,21 +1,20 @@
 """What happens to a request as it waits: announcements, reminders, escalation, and a look at its audience."""
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Count, F, Q
 from django.db.models.functions import Now
 
 from agentflow.engine.change import Change, lock_first
+from agentflow.machine.events import APPROVE
 from agentflow.records.audit import SYSTEM
 from agentflow.records.models import Task
-from approvals import audience, notices
+from approvals import audience, decisions, notices
 from approvals.models import ApprovalRequest, Handover, RequestStatus
 from approvals.requests import open_request
 
 FIRE_SECONDS = 0.5
 REVIEW_SECONDS = 30.0
 BATCH = 200
-# One missing group can strand thousands of requests. The console counts them all.
-MOST_SHORTFALL_MAILS = 10
 
 
 def fire() -> int:
@@ -34,17 +33,18 @@ def fire() -> int:
 
 def review() -> None:
     """People come and go without touching any request."""
-    for approval in audience.unsatisfiable().defer("subject").order_by("created_at")[:MOST_SHORTFALL_MAILS]:
+    # One missing group can strand thousands, so operators hear of the oldest at each gate.
+    alike = ("task__workflow_id", "gate", "groups")
+    for approval in audience.unsatisfiable().defer("subject").order_by(*alike, "created_at").distinct(*alike):
         notices.tell_operators(approval)
-    for handover in Handover.objects.select_related("request__task").defer(
-        "request__subject", "request__task__base"
-    ):
-        approval = handover.request
-        if (
-            approval.status != RequestStatus.OPEN
-            or not audience.eligible(approval).filter(pk=handover.to_id).exists()
-        ):
-            handover.delete()
+    Handover.objects.exclude(request__status=RequestStatus.OPEN).delete()
+    for handover in Handover.objects.select_related("request").defer("request__subject"):
+        if not audience.eligible(handover.request).filter(pk=handover.to_id).exists():
+            notices.give_back(handover.request, handover)
+    votes = Count("decisions", filter=Q(decisions__revision=F("revision"), decisions__decision=APPROVE))
+    undecided = ApprovalRequest.objects.filter(status=RequestStatus.OPEN, quorum__gt=1).annotate(given=votes)
+    for approval_id in undecided.filter(given__gte=F("quorum")).values_list("pk", flat=True):
+        decisions.recount(approval_id)
 
 
 def _fire(change: Change, approval: ApprovalRequest) -> None:

@@ -8,7 +8,12 @@ from agentflow.machine.actions import registry
 from agentflow.ops.postgres import throwaway
 from agentflow.testing.flows import Flows
 
-pytest_plugins = ["tests.support.cast", "tests.support.processes", "tests.support.provider"]
+pytest_plugins = [
+    "tests.support.api",
+    "tests.support.cast",
+    "tests.support.processes",
+    "tests.support.provider",
+]
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

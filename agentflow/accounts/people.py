@@ -17,6 +17,8 @@ from agentflow.records import audit
 def add_user(
     name: str, email: str, roles: Iterable[Role], groups: Iterable[str] = (), *, by: User = None
 ) -> User:
+    if not any(map(str.isalnum, name)):
+        raise Invalid("A user name needs a letter or a digit.")
     model = get_user_model()
     user = model(**{model.USERNAME_FIELD: name})
     user.set_unusable_password()
@@ -32,6 +34,8 @@ def change_user(
     if user == by and not (active and Role.ADMIN in roles):
         raise Invalid("Only another admin can take your admin role away, so that one always remains.")
     user.is_active = active
+    if not active:
+        user.groups.clear()  # Given back below, as a new tenure, so that no old email link revives.
     audit.record_system(
         by, "change_user", user.get_username()[:100], active=active, **_save(user, email, roles, groups)
     )

@@ -12,8 +12,10 @@ from agentflow.accounts.access import Right, readable_task, require
 from agentflow.accounts.roles import User
 from agentflow.api import representations as show
 from agentflow.api.shapes import Body, Command
+from agentflow.engine.commands.command import require_moment
 from agentflow.engine.commands.pause import known_actions
 from agentflow.engine.commands.retry import Rewind
+from agentflow.engine.commands.stop import preview_compensation
 from agentflow.machine.values import Data
 from agentflow.records.models import Pause
 
@@ -27,13 +29,16 @@ class NewEvent(Body):
     sequence: int | None = None
 
 
-class Retry(Command):
+class Rehearsable(Command):
     # A dry run needs none, and the engine asks for it otherwise.
     reason: str = ""
+    dry_run: bool = False
+
+
+class Retry(Rehearsable):
     checkpoint: int | None = None
     effects: dict[str, str] | None = None
     context: dict[str, Any] | None = None
-    dry_run: bool = False
 
 
 class Rerun(Command):
@@ -84,8 +89,16 @@ def cancel(request: HttpRequest, thread_id: str, body: Command) -> Data:
 
 
 @router.post("/tasks/{thread_id}/compensate")
-def compensate(request: HttpRequest, thread_id: str, body: Command) -> Data:
-    return show.task(engine.compensate(thread_id, by=operator(request), **dict(body)))
+def compensate(request: HttpRequest, thread_id: str, body: Rehearsable) -> Data:
+    by = operator(request)
+    if not body.dry_run:
+        return show.task(engine.compensate(thread_id, reason=body.reason, by=by, sequence=body.sequence))
+    require_moment("compensate", task := readable_task(by, thread_id))
+    steps = [
+        {"effect": effect.pk, "action": effect.action, "does": does}
+        for effect, does in preview_compensation(task)
+    ]
+    return {"dry_run": True, "steps": steps}
 
 
 @router.post("/tasks/{thread_id}/rerun", response={201: Any})

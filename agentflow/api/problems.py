@@ -22,7 +22,10 @@ def install(api: NinjaAPI) -> None:
 
 
 def _handle(request: HttpRequest, error: Any) -> JsonResponse:
-    status, detail = _describe(error)
+    return problem(*_describe(error))
+
+
+def problem(status: int, detail: str) -> JsonResponse:
     body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     return JsonResponse(body, status=status, content_type="application/problem+json", headers=headers)
@@ -37,9 +40,7 @@ def _describe(error: Exception) -> tuple[int, str]:
         case AuthenticationError():
             return 401, "Send a valid token as `Authorization: Bearer TOKEN`."
         case ValidationError():
-            return 422, " ".join(
-                f"{_place(problem['loc'])}: {problem['msg']}." for problem in error.errors[:5]
-            )
+            return 422, " ".join(f"{_place(each['loc'])}: {each['msg']}." for each in error.errors[:5])
         case HttpError():
             return 422, f"The body is not JSON that can be read: {error.__cause__}."
         case OperationalError():

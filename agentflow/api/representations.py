@@ -3,9 +3,10 @@
 import json
 from decimal import Decimal
 
+from agentflow.engine.commands.batch import progress
 from agentflow.machine.values import Data
 from agentflow.records import checkpoints
-from agentflow.records.models import AuditEntry, Checkpoint, Effect, Pause, Span, Task
+from agentflow.records.models import AuditEntry, Batch, BatchItem, Checkpoint, Effect, Pause, Span, Task
 from approvals.models import ApprovalRequest
 from approvals.requests import open_request
 
@@ -15,6 +16,7 @@ def task_summary(task: Task) -> Data:
         "workflow": task.workflow.name,
         "version": task.version.number,
         "cause": task.cause or None,
+        "failed_in": task.failed_in or None,
         "reason": f"{task.cause}: {task.reason}" if task.cause else None,
         "budget": _number(task.budget),
         "spent": _number(task.spent),
@@ -50,6 +52,16 @@ def span(row: Span) -> Data:
 
 def action(name: str, pause: Pause | None) -> Data:
     return {"name": name, "paused": pause and _pick(pause, "by reason at")}
+
+
+def batch(row: Batch) -> Data:
+    counts = progress(row)
+    status = "preview" if row.started_at is None else "running" if counts["pending"] else "finished"
+    return _pick(row, "id command reason started_at") | {"status": status, "counts": counts}
+
+
+def batch_item(row: BatchItem) -> Data:
+    return {"thread_id": row.task.thread_id} | _pick(row, "status message")
 
 
 def approval(row: ApprovalRequest) -> Data:

@@ -1,13 +1,13 @@
 from typing import Any
 
 from django.http import HttpRequest
-from django.urls import reverse
+from django.urls import path, reverse
 from ninja import NinjaAPI
 from ninja.security import HttpBearer
 
 from agentflow.accounts.roles import User
 from agentflow.accounts.tokens import user_with_token
-from agentflow.api import approvals, commands, problems, tasks
+from agentflow.api import approvals, batches, commands, problems, strictness, tasks
 
 
 class BearerToken(HttpBearer):
@@ -24,7 +24,14 @@ class Api(NinjaAPI):
 
 
 api = Api(title="agentflow", version="1", urls_namespace="api", auth=BearerToken(), docs_url=None)
+api.add_decorator(strictness.known_parameters)
 api.add_router("", tasks.router)
 api.add_router("", commands.router)
+api.add_router("", batches.router)
 api.add_router("", approvals.router)
 problems.install(api)
+
+urlpatterns: list[Any] = api.urls[0]
+for pattern in urlpatterns:
+    pattern.callback = strictness.known_method(pattern.callback)
+urlpatterns.append(path("<path:rest>", strictness.no_route))

@@ -1,18 +1,16 @@
-from datetime import UTC, datetime
 from typing import Any
 
-from django.db.models import Q
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router, Status
 
 from agentflow.accounts.access import Right, readable_task, readable_tasks, require
 from agentflow.accounts.roles import User
 from agentflow.api import representations as show
 from agentflow.api.shapes import Body, Paging
+from agentflow.console.filters import TaskFilter
 from agentflow.engine.commands.start import start_once
-from agentflow.machine.values import Data, storable_text
-from agentflow.records import models
-from approvals.audience import unsatisfiable
+from agentflow.machine.values import Data
+from agentflow.records import evidence
 
 router = Router()
 
@@ -24,13 +22,8 @@ class NewTask(Body):
     budget: float | None = None
 
 
-class TaskFilters(Paging):
-    status: models.Status | None = None
-    workflow: str = ""
-    state: str = ""
-    since: datetime | None = None
-    # Only tasks with an effect that an operator should look at, or at a gate that nobody can satisfy.
-    flagged: bool = False
+class TaskPage(TaskFilter, Paging):
+    pass
 
 
 @router.post("/tasks", response={200: Any, 201: Any})
@@ -44,21 +37,8 @@ def start_task(request: HttpRequest, body: NewTask) -> Status[Data]:
 
 
 @router.get("/tasks")
-def list_tasks(request: HttpRequest, filters: Query[TaskFilters]) -> Data:
-    wanted: Data = {
-        "status": filters.status,
-        "workflow__name": storable_text(filters.workflow),
-        "state": storable_text(filters.state),
-        "created_at__gte": filters.since and filters.since.replace(tzinfo=filters.since.tzinfo or UTC),
-    }
-    tasks = (
-        readable_tasks(request.user)
-        .defer("base")
-        .filter(**{key: value for key, value in wanted.items() if value})
-    )
-    if filters.flagged:
-        contradicted = models.Effect.objects.exclude(flag="").values("task")
-        tasks = tasks.filter(Q(pk__in=contradicted) | Q(pk__in=unsatisfiable().values("task")))
+def list_tasks(request: HttpRequest, filters: Query[TaskPage]) -> Data:
+    tasks = filters.apply(readable_tasks(request.user).defer("base"))
     return filters.page(tasks, "-created_at", show.task_summary)
 
 
@@ -85,3 +65,10 @@ def list_audit(request: HttpRequest, thread_id: str, paging: Query[Paging]) -> D
 @router.get("/tasks/{thread_id}/trace")
 def list_trace(request: HttpRequest, thread_id: str, paging: Query[Paging]) -> Data:
     return paging.page(readable_task(request.user, thread_id).spans.all(), "started_at", show.span)
+
+
+@router.get("/tasks/{thread_id}/evidence")
+def get_evidence(request: HttpRequest, thread_id: str) -> HttpResponse:
+    return HttpResponse(
+        evidence.export(readable_task(request.user, thread_id)), content_type="application/json"
+    )

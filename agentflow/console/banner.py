@@ -1,58 +1,105 @@
-"""The first thing that the task page says: what is happening, and why."""
+"""The first thing that the task page says: what happened, why, and the next safe step."""
 
 from dataclasses import dataclass
 
-from agentflow.records.models import Pause, Status, Task, Worker
+from agentflow.machine import events
+from agentflow.machine.snapshot import Next, Snapshot
+from agentflow.records.models import Status, Task
+
+_ADVICE = {
+    events.ERROR: "Mend the cause, and retry. Effects that are done are kept, not repeated.",
+    events.TIMEOUT: "Retry once the cause is gone. Effects that are done are kept, not repeated.",
+    events.REJECT: "Retrying asks the same again. For a new draft, go further back; to drop it, cancel.",
+    events.BUDGET_EXCEEDED: "No retry restores the budget. Cancel or compensate, and start a task with more.",
+    "approval_required": "Nothing unapproved has run. Retry from the gate's checkpoint, to have it approved.",
+    "effect_conflict": "Retry, and say whether to keep the effect that is done or to redo it.",
+    "bad_result": "The effect has happened. Retry, keeping it, with its result as a correction.",
+    "secret_unavailable": "Restore the secret key, or retry with the secret as a correction.",
+}
+# For these, the table's own retry is the obvious thing to do.
+_PLAIN_RETRY = (events.ERROR, events.TIMEOUT, events.REJECT)
 
 
 @dataclass(frozen=True)
 class Banner:
     headline: str
-    explanation: str = ""
+    why: str = ""
+    advice: str = ""
+    # The command that the advice is about.
+    command: str = ""
 
 
-def banner_for(task: Task) -> Banner:
+def banner_for(task: Task, snapshot: Snapshot, obstacle: str) -> Banner:
     match task.status:
         case Status.QUEUED | Status.RUNNING if task.goal:
-            return Banner(
-                f"To be cancelled once {task.action or 'its last effect'} is settled", _obstacle(task)
-            )
+            return Banner(f"To be cancelled once {task.action or 'its last effect'} is settled", obstacle)
+        case Status.QUEUED if obstacle:
+            return Banner("Queued, and held up", obstacle, "It goes on by itself once that is mended.")
+        case Status.QUEUED if task.cause and task.attempt:
+            return Banner(f"Waiting to try {task.action} again", task.reason, "There is nothing to do yet.")
         case Status.QUEUED:
-            return _queued(task)
-        case Status.COMPENSATING:
-            return Banner(f"Undoing {task.action or 'its effects'}", _obstacle(task) or task.reason)
-        case Status.COMPENSATION_FAILED:
-            return Banner("An undo failed. Compensating again goes on from there", task.reason)
+            return Banner(f"About to run {task.action}")
         case Status.RUNNING:
             return Banner(f"Running {task.action}", f"Attempt {task.attempt}." if task.attempt > 1 else "")
         case Status.WAITING:
-            return Banner(f"Waiting in {task.state}")
+            return _waiting(task, snapshot)
         case Status.IN_DOUBT:
-            return Banner("Stopped, so as not to repeat an effect", task.reason)
+            advice = "Ask the provider whether it happened, and record the answer."
+            if task.due_at or task.lease_token:
+                advice = "Its check is being asked and may settle it. If you know already, record the answer."
+            return Banner(
+                "Stopped, so as not to repeat an effect",
+                f"{task.reason} {obstacle}".strip(),
+                advice,
+                "resolve",
+            )
         case Status.FAILED if task.recoverable:
-            return Banner("Failed, and can be retried", task.reason)
+            advice = _ADVICE.get(task.cause, "Retry with a correction to the context.")
+            command = (
+                "plain_retry"
+                if task.cause in _PLAIN_RETRY
+                else "cancel"
+                if task.cause == events.BUDGET_EXCEEDED
+                else "retry"
+            )
+            return Banner(f"Failed in {task.failed_in}, and can be retried", task.reason, advice, command)
         case Status.FAILED:
-            return Banner("Failed, and its table allows no further retry", task.reason)
+            advice = "Compensate to undo what it did. It can then be run again as a new thread."
+            return Banner(f"Failed for good in {task.failed_in}", task.reason, advice, "compensate")
+        case Status.COMPENSATING:
+            return Banner(f"Undoing {task.action or 'its effects'}", obstacle or task.reason)
+        case Status.COMPENSATION_FAILED:
+            advice = "Mend the cause, and compensate again. It goes on from the undo that failed."
+            return Banner("An undo failed, so some effects still stand", task.reason, advice, "compensate")
     return Banner(task.get_status_display(), task.reason)
 
 
-def _queued(task: Task) -> Banner:
-    if obstacle := _obstacle(task):
-        return Banner("Queued", obstacle)
-    if task.cause:
-        return Banner(f"Waiting to try {task.action} again", task.reason)
-    return Banner(f"About to run {task.action}")
+def recoverability(task: Task, snapshot: Snapshot) -> str:
+    """Whether an operator can resume a task that has stopped, and why."""
+    table, rows = task.program.table, [row for _, row in task.program.rows(task.state, events.RETRY)]
+    used = f"Operators' retries so far: {snapshot.operator_retries}."
+    if task.recoverable:
+        allows = (
+            f"a retry row of {task.state} holds" if rows else f"the table allows {table.max_retries} retries"
+        )
+        return f"Recoverable, because {allows}. {used}"
+    if task.status != Status.FAILED:
+        return "Not recoverable: a task that has ended never resumes." if task.ended_at else ""
+    if snapshot.sequence >= table.max_steps:
+        return f"Not recoverable: it has reached the table's limit of {table.max_steps} steps."
+    if rows and all(row.guard for row in rows):
+        guards = "; ".join(row.guard for row in rows)
+        return f"Not recoverable: no retry row of {task.state} holds ({guards}). {used}"
+    if snapshot.operator_retries >= table.max_retries:
+        return f"Not recoverable: the table allows {table.max_retries} retries. {used}"
+    return "Not recoverable: its table ends it here with @failed."
 
 
-def _obstacle(task: Task) -> str:
-    """Why no worker will take a task that is due."""
-    if task.due_at is None:
-        return ""
-    if pause := Pause.objects.filter(action=task.action).first():
-        return f"{pause.by} has paused {task.action}: {pause.reason}"
-    workers = list(Worker.objects.alive())
-    if not workers:
-        return "No worker is running. Start one with `agentflow worker`."
-    if task.action and not any(task.action in worker.actions for worker in workers):
-        return f"No running worker has the action {task.action}. Check AGENTFLOW_ACTIONS."
-    return ""
+def _waiting(task: Task, snapshot: Snapshot) -> Banner:
+    if snapshot.next != Next.WAIT:
+        return Banner("Waiting for approval" if snapshot.next == Next.GATE else "Waiting for an answer")
+    awaited = [name for name in task.program.events_in(task.state) if name != events.TIMEOUT]
+    return Banner(
+        "Waiting for an outside event",
+        f"It goes on when it is sent {' or '.join(awaited)}." if awaited else "",
+    )

@@ -1,12 +1,33 @@
-from django.urls import path
+from django.urls import include, path
 
-from agentflow.console import views
+from agentflow.console import commands
+from agentflow.console.views import actions, audit, batches, commanding, dashboard, starting, task, tasks
+
+_COMMANDS = (commands.Retry, commands.Cancel, commands.Compensate, commands.Rerun, commands.SendEvent)
+
+_task = [
+    path("", task.overview, name="task"),
+    path("checkpoints/", task.state, name="task-state"),
+    path("checkpoints/<int:sequence>/", task.state, name="checkpoint"),
+    path("checkpoints/<int:sequence>.json", task.snapshot_json, name="snapshot"),
+    path("checkpoints/<int:sequence>/files/<slug:sha256>/", task.file, name="task-file"),
+    path("effects/", task.effects, name="task-effects"),
+    path("audit/", task.audit, name="task-audit"),
+    path("trace/", task.trace, name="task-trace"),
+    path("evidence.json", task.evidence_file, name="evidence"),
+    *(path(f"{kind.name}/", commanding.command, {"kind": kind}, name=kind.name) for kind in _COMMANDS),
+    path("effects/<uuid:effect_id>/resolve/", commanding.command, {"kind": commands.Resolve}, name="resolve"),
+]
 
 urlpatterns = [
-    path("", views.home, name="home"),
-    path("tasks/", views.tasks, name="tasks"),
-    path("tasks/<str:thread_id>/", views.task, name="task"),
-    path("tasks/<str:thread_id>/retry/", views.retry, name="retry"),
-    path("tasks/<str:thread_id>/effects/<uuid:effect_id>/resolve/", views.resolve, name="resolve"),
-    path("tasks/<str:thread_id>/files/<slug:sha256>/", views.file, name="task-file"),
+    path("", dashboard.home, name="home"),
+    path("dashboard/", dashboard.dashboard, name="dashboard"),
+    path("tasks/", tasks.tasks, name="tasks"),
+    path("tasks/<str:thread_id>/", include(_task)),
+    path("start/", starting.start, name="start"),
+    path("batches/", batches.new_batch, name="new-batch"),
+    path("batches/<uuid:batch_id>/", batches.batch, name="batch"),
+    path("actions/", actions.actions, name="actions"),
+    path("audit/", audit.audit, name="audit"),
+    path("audit.csv", audit.audit_csv, name="audit-csv"),
 ]

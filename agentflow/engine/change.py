@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 from uuid import UUID, uuid4
 
+from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.postgres.expressions import ArraySubquery
 from django.db import transaction
 from django.db.models import QuerySet
@@ -66,9 +67,13 @@ class Change:
             audit.append(self.task, actor, action, result, detail, self.clock.now(), self.trace_id)
         )
 
+    def note_author(self, by: AbstractBaseUser | None) -> None:
+        if by and by.pk != self.task.requester_id and str(by.pk) not in self.task.authors:
+            self.task.authors = [*self.task.authors, str(by.pk)]
+
     def apply(self, event: Event, *, ran: str = "", **detail: Any) -> None:
         """Give the table an event, and follow it to wherever the task next has to stop."""
-        after = self._after(event, ran)
+        after = self.after(event, ran)
         detail = {"action": ran, "comment": event.comment, "error": event.error_type} | detail
         self.move(
             after, event.name, event.by or SYSTEM, data=digest(event.data) if event.data else None, **detail
@@ -76,7 +81,7 @@ class Change:
 
     def accepts(self, event: Event) -> bool:
         try:
-            self._after(event)
+            self.after(event)
         except transition.IllegalEvent:
             return False
         return True
@@ -143,6 +148,9 @@ class Change:
             return  # An effect in flight keeps its lease, and the task is cancelled once that is settled.
         self.release()
         self.explain(now.cause, now.reason)
+        task.failed_in = (
+            (now.resume.state if now.resume and not now.resume.overcome else now.state) if now.cause else ""
+        )
         task.effect_id, task.action = None, ""
         if now.next == Next.COMPENSATE:
             task.goal, task.attempt, task.ended_at = Goal.COMPENSATE, 0, task.ended_at or self.clock.now()
@@ -197,7 +205,8 @@ class Change:
                 return True
         return False
 
-    def _after(self, event: Event, ran: str = "") -> Snapshot:
+    def after(self, event: Event, ran: str = "") -> Snapshot:
+        """Where the event would lead. It changes nothing."""
         remaining = self.task.remaining
         before = replace(self.snapshot, budget_remaining=None if remaining is None else float(remaining))
         return transition.transition(self.program, before, event, self.history, ran)

@@ -16,8 +16,11 @@ class ClockTimestamp(Func):
 class Clock:
     """One reading of the database's clock, carried forward without asking again. It errs early."""
 
+    # Set only while the demo plays the day before its first start.
+    behind = timedelta()
+
     def __init__(self, reading: datetime) -> None:
-        self.reading, self._taken = reading.astimezone(UTC), time.monotonic()
+        self.reading, self._taken = reading.astimezone(UTC) - self.behind, time.monotonic()
 
     def now(self) -> datetime:
         return self.after(0)

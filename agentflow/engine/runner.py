@@ -12,6 +12,7 @@ from django.db import InterfaceError, OperationalError, connection
 
 from agentflow.engine import duties, steps, sweep
 from agentflow.engine.attempt import Attempt, lease_seconds
+from agentflow.engine.commands import batch
 from agentflow.engine.presence import Presence
 
 # Threads are cheap and most actions wait on a network, but each may want one of the pool's connections.
@@ -46,6 +47,7 @@ class Runner:
             self._every(min(lease_seconds() / 3, LONGEST_BEAT_SECONDS), self._keep_leases),
             self._every(SWEEP_SECONDS, self._sweep),
             self._every(WIPE_SECONDS, sweep.wipe_secrets),
+            self._every(batch.EVERY_SECONDS, batch.work_through_batches),
             *(self._every(seconds, duty) for duty, seconds in duties.registered.items()),
         ]
 

@@ -18,6 +18,12 @@ def check_input(program: Program, registry: Mapping[str, AnyAction], given: Data
             raise Invalid(f"input.{name} is missing, and {action.name} needs it.{close}")
 
 
+def expected_input(program: Program, registry: Mapping[str, AnyAction]) -> dict[str, Data]:
+    """The JSON schema of each key that is certain to be read from the input."""
+    read = _read_unchanged(program, registry, program.initial)
+    return {name: action.signature.json_schema()["properties"][name] for action, name in read}
+
+
 def check_changes(
     program: Program, registry: Mapping[str, AnyAction], state: str, changed: Data, place: str
 ) -> None:

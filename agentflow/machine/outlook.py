@@ -1,4 +1,4 @@
-"""What an approval lets run, up to the next gate."""
+"""What an approval lets run, up to the next gate at which a person is sure to be asked."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,8 +32,13 @@ def after_approval(program: Program, at_gate: Snapshot, subject: Data) -> dict[s
 def _from(program: Program, start: str, tool_is_known: bool) -> Iterator[tuple[str, bool]]:
     queue, seen = [(start, True)], {start}
     for state, certain in queue:
-        if state not in program.states or program.kind(state) in (Kind.GATE, Kind.FAILED):
+        if state not in program.states or program.kind(state) == Kind.FAILED:
             continue
+        if program.kind(state) == Kind.GATE:
+            policy = program.policy(state)
+            if 0 not in (policy.quorum, *(rule.quorum for rule in policy.rules)):
+                continue
+            certain = False  # It may grant by itself.
         work = program.work.get(state)
         if work and work.action != TOOL:
             yield work.action, certain

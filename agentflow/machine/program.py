@@ -46,6 +46,7 @@ class Program:
                 emits = [row.event] if row.action == TOOL else actions[row.action]["emits"]
                 self.work[row.state] = Work(row.action, tuple(emits), row.params)
         self._owned = events.RESERVED.union(*(work.emits for work in self.work.values()))
+        self.outside_events = sorted({row.event for row in table.rows if self.is_outside_event(row.event)})
         self.states = [state for state in self._rows if state != ANY_STATE]
 
     @classmethod
@@ -59,6 +60,10 @@ class Program:
     @classmethod
     def from_json(cls, document: Data) -> Self:
         return cls(Table.from_json(document["table"]), document["actions"])
+
+    def described(self, action: str, registry: Mapping[str, AnyAction]) -> Data:
+        """For people. The code that will run knows better than the published version, if it is at hand."""
+        return registry[action].describe() if action in registry else self.actions[action]
 
     def is_work(self, row: Row) -> bool:
         return row.action == TOOL or row.event in self.actions.get(row.action, {}).get("emits", ())

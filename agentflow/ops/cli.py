@@ -21,7 +21,7 @@ usage: agentflow COMMAND
   token     print a new API token, or revoke them
   tables    check or publish a state table
   start     start a task
-  verify    check every hash chain
+  verify    check every hash chain, or an evidence file
 
 `agentflow COMMAND --help` says more, and `agentflow help` adds Django's own commands.\
 """

@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 from agentflow.machine.files import File
 from agentflow.machine.values import Data, digest
 from agentflow.pages import fields
+from agentflow.pages.abridging import MAX_ITEMS, MAX_TEXT, MAX_TOTAL, abridge
 
 # Matching takes time in the square of this, so anything longer is shown whole, before and after.
 MAX_PIECES = 2000
@@ -21,13 +22,22 @@ SHORT_TEXT = 40
 _ABSENT = object()
 
 
-def render(old: Data, new: Data) -> SafeString:
-    """Empty when they are the same."""
-    rows = format_html_join("", "<dt>{}</dt><dd>{}</dd>", _changes(old, new, ""))
+def render(old: Data, new: Data, short: bool = False) -> SafeString:
+    """Empty when they are the same. `short` is for operators' pages, which must stay small."""
+    changes = list(_changes(old, new, ""))
+    shown = (
+        [(name, *_essence(before, after)) for name, before, after in changes[:MAX_ITEMS]]
+        if short
+        else changes
+    )
+    pairs = [(fields.label(name), _change(before, after)) for name, before, after in shown]
+    if left_out := len(changes) - len(shown):
+        pairs.append((fields.label("…"), fields.visible(f"{left_out:,} more")))
+    rows = format_html_join("", "<dt>{}</dt><dd>{}</dd>", pairs)
     return format_html('<dl class="fields diff">{}</dl>', rows) if rows else rows
 
 
-def _changes(old: Data, new: Data, within: str) -> Iterator[tuple[SafeString, SafeString]]:
+def _changes(old: Data, new: Data, within: str) -> Iterator[tuple[str, Any, Any]]:
     for key in new | old:
         before, after, name = old.get(key, _ABSENT), new.get(key, _ABSENT), f"{within}{key}"
         if _ABSENT not in (before, after) and digest(before) == digest(after):
@@ -35,7 +45,23 @@ def _changes(old: Data, new: Data, within: str) -> Iterator[tuple[SafeString, Sa
         if all(isinstance(side, dict) and not File.of(side) for side in (before, after)):
             yield from _changes(before, after, f"{name} \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} ")
         else:
-            yield fields.label(name), _change(before, after)
+            yield name, before, after
+
+
+def _essence(before: Any, after: Any) -> list[Any]:
+    """Without the start that both share, which is all but the whole of something that was appended to."""
+    if (
+        type(before) is type(after)
+        and isinstance(before, str | list)
+        and len(before) > (MAX_TEXT if isinstance(before, str) else 0)
+    ):
+        same = next(
+            (n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b),
+            min(len(before), len(after)),
+        )
+        start = max(same - 2 * SHORT_TEXT, 0) if isinstance(before, str) else same
+        before, after = before[start:], after[start:]
+    return [side if side is _ABSENT else abridge(side, MAX_TOTAL // 4) for side in (before, after)]
 
 
 def _change(before: Any, after: Any) -> SafeString:

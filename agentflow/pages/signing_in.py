@@ -71,6 +71,8 @@ change_password = page(ChangePassword.as_view())
 @require_http_methods(["GET", "HEAD", "POST"])
 def reset_password(request: HttpRequest) -> HttpResponse:
     """The answer is the same whether or not anybody has that address."""
+    if not getattr(settings, "AGENTFLOW_PASSWORD_RESET", True):
+        raise Forbidden(_("Ask an admin for a link that sets your password."))
     form = AddressForm(request.POST or None)
     if form.is_valid():
         mail_link_to_address(form.cleaned_data["email"])

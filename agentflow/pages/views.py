@@ -5,15 +5,19 @@ from functools import partial, wraps
 from typing import Any
 from urllib.parse import urlencode
 
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseServerError
 from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
 from django.template.response import SimpleTemplateResponse
 from django.urls import reverse
+from django.utils import translation
+from django.utils.cache import patch_vary_headers
 from django.utils.translation import gettext as _
 from django_htmx.http import HttpResponseClientRefresh
 
 from agentflow.accounts.locales import reading_as
 from agentflow.machine.errors import Conflict, Forbidden, NotFound, Refused, TooLarge
+from agentflow.pages.inputs import typed
 
 View = Callable[..., HttpResponseBase]
 
@@ -29,7 +33,8 @@ def status_of(refusal: Refused) -> int:
 
 
 def refused(request: HttpRequest, refusal: Refused, **more: Any) -> HttpResponse:
-    return render(request, "agentflow/refused.html", {"refusal": refusal} | more, status=status_of(refusal))
+    context = {"refusal": refusal, "typed": typed(request.POST)} | more
+    return render(request, "agentflow/refused.html", context, status=status_of(refusal))
 
 
 def open_page(view: View, language: str = "") -> View:
@@ -63,7 +68,11 @@ def page(view: View, language: str = "") -> View:
             return view(request, **route)
         if is_partial(request):
             return HttpResponseClientRefresh()
-        return redirect(f"{reverse('agentflow:sign-in')}?{urlencode({'next': request.get_full_path()})}")
+        sign_in = f"{reverse('agentflow:sign-in')}?{urlencode({'next': request.get_full_path()})}"
+        if typed(request.POST):
+            why = Forbidden(_("Your session had ended, so nothing was done. Sign in, and try again."))
+            return refused(request, why, sign_in=sign_in)
+        return redirect(sign_in)
 
     return open_page(signed_in, language)
 
@@ -76,6 +85,13 @@ def is_partial(request: HttpRequest) -> bool:
     return "HX-Request" in request.headers
 
 
+def live(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+    """The page, or for a poll only its partial named `live`."""
+    response = render(request, template + "#live" * is_partial(request), context)
+    patch_vary_headers(response, ["HX-Request"])
+    return response
+
+
 @open_page
 def missing(request: HttpRequest, exception: Exception) -> HttpResponse:
     raise NotFound(_("There is no page at this address."))
@@ -86,3 +102,9 @@ def forged(request: HttpRequest, reason: str = "") -> HttpResponse:
     raise Forbidden(
         _("The form is out of date, or cookies are blocked. Go back, reload the page and try again.")
     )
+
+
+def broken(request: HttpRequest) -> HttpResponse:
+    """Asks nothing of the database, which may be what has failed."""
+    with translation.override(translation.get_language_from_request(request)):
+        return HttpResponseServerError(render_to_string("agentflow/broken.html"))

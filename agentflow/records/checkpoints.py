@@ -44,6 +44,15 @@ def current(task: Task) -> Snapshot:
     return Snapshot.from_json(stored)
 
 
+def around(task: Task, sequence: int) -> tuple[Snapshot | None, Snapshot]:
+    """The snapshot before that checkpoint, and its own."""
+    before = stored = None
+    for delta in _deltas(task, 0, sequence):
+        before, stored = stored, patch(stored, delta)
+    assert stored is not None
+    return before and Snapshot.from_json(before), Snapshot.from_json(stored)
+
+
 class History(Sequence[Snapshot]):
     """A task's snapshots by sequence, read from the database only if somebody looks."""
 

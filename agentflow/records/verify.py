@@ -43,6 +43,11 @@ def verify() -> Report:
     return report
 
 
+def verify_task(task: Task) -> list[str]:
+    ends = _ends([task.thread_id])
+    return list(_check_task(Task.objects.get(pk=task.pk), ends))
+
+
 def _batches() -> Iterator[list[str]]:
     ordered, last = Task.objects.order_by("thread_id").values_list("thread_id", flat=True), ""
     while batch := list(ordered.filter(thread_id__gt=last)[:BATCH]):
@@ -63,13 +68,13 @@ def _ends(thread_ids: list[str]) -> dict[tuple[type, object], int]:
 def _check_task(task: Task, ends: dict[tuple[type, object], int]) -> Iterator[str]:
     last = max(task.sequence, ends.get((Checkpoint, task.pk), -1))
     checkpoints = list(task.checkpoints.filter(sequence__lte=last).order_by("sequence"))
-    if problem := _first_bad("checkpoint", checkpoints, task.sequence, task.checkpoint_hash):
+    if problem := first_bad("checkpoint", checkpoints, task.sequence, task.checkpoint_hash):
         yield problem
     elif not _matches_checkpoints(task, checkpoints):
         yield f"the task's state or context differs from checkpoint {task.sequence}."
     last = max(task.audit_sequence, ends.get((AuditEntry, task.pk), -1))
     entries = task.audit.filter(sequence__lte=last).order_by("sequence")
-    if problem := _first_bad("audit entry", entries, task.audit_sequence, task.audit_hash):
+    if problem := first_bad("audit entry", entries, task.audit_sequence, task.audit_hash):
         yield problem
 
 
@@ -79,11 +84,11 @@ def _check_system_chain(report: Report) -> None:
     head = SystemChain.objects.first() or SystemChain()
     report.audit_entries += head.audit_sequence + 1
     entries = entries.filter(sequence__lte=max(end, head.audit_sequence))
-    if problem := _first_bad("audit entry", entries.iterator(), head.audit_sequence, head.audit_hash):
+    if problem := first_bad("audit entry", entries.iterator(), head.audit_sequence, head.audit_hash):
         report.problems.append(f"system chain: {problem}")
 
 
-def _first_bad(noun: str, rows: Iterable[Checkpoint | AuditEntry], head: int, head_hash: str) -> str:
+def first_bad(noun: str, rows: Iterable[Checkpoint | AuditEntry], head: int, head_hash: str) -> str:
     previous, expected = "", 0
     for row in rows:
         if row.sequence != expected:

@@ -8,22 +8,21 @@ from typing import Any, Self
 from uuid import uuid4
 
 from django.db import transaction
-from django.db.models.functions import Now
 
 from agentflow import engine
 from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role, User
-from agentflow.engine import faults, sweep
+from agentflow.engine import faults
 from agentflow.engine.attempt import Attempt
 from agentflow.engine.faults import Point
-from agentflow.engine.steps import Stepper
+from agentflow.engine.inline import InlineHost
 from agentflow.machine import formats
 from agentflow.machine.actions import AnyAction, registry
 from agentflow.machine.errors import Conflict, NotFound, did_you_mean
 from agentflow.machine.table import to_seconds
 from agentflow.machine.values import Data
 from agentflow.records import checkpoints
-from agentflow.records.models import Task, Worker
+from agentflow.records.models import Task
 from agentflow.testing import time_travel
 from agentflow.testing.stubs import Stub
 from approvals import decisions, timers
@@ -35,23 +34,9 @@ class _Crash(BaseException):
     pass
 
 
-class InlineWorker:
-    def __init__(self) -> None:
-        self.worker_id = Worker.objects.create(host="test", pid=0).pk
-
-    def may_continue(self) -> bool:
-        return True
-
-    def hold(self, attempt: Attempt | None) -> None:
-        """No time passes in a test unless it says so, so there is no lease to renew."""
-
-    def run(self) -> None:
-        while sweep.reclaim_lapsed() or sweep.fire_deadlines() or timers.fire() or Stepper(self).run_one():
-            pass
-        sweep.wipe_secrets()
-
-    def die(self) -> None:
-        Worker.objects.filter(pk=self.worker_id).update(gone_at=Now())
+class InlineWorker(InlineHost):
+    def do_one(self) -> bool:
+        return super().do_one() or bool(timers.fire())
 
 
 class Flows:

@@ -25,7 +25,7 @@ def backdate(seconds: float) -> None:
     Worker.objects.update(gone_at=F("gone_at") - ago)
     waiting = ApprovalRequest.objects.filter(status=RequestStatus.OPEN)
     # Closed requests cannot be changed, so an open one keeps its place among them by keeping `created_at`.
-    waiting.update(**{name: F(name) - ago for name in ("deadline", "notify_at", "escalate_at")})
+    waiting.update(**{name: F(name) - ago for name in ("deadline", "notify_at", "escalate_at", "overdue_at")})
     Link.objects.update(expires_at=F("expires_at") - ago)
     Mail.objects.update(due_at=F("due_at") - ago, created_at=F("created_at") - ago)
     for effect in Effect.objects.filter(status__in=[EffectStatus.STARTED, EffectStatus.UNKNOWN]):

@@ -54,7 +54,10 @@ class Migration(migrations.Migration):
                         base_field=models.CharField(max_length=100), size=None
                     ),
                 ),
-                ("allow_requester", models.BooleanField()),
+                (
+                    "barred",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), size=None),
+                ),
                 ("quorum", models.IntegerField()),
                 ("created_at", models.DateTimeField()),
                 ("deadline", models.DateTimeField(null=True)),
@@ -64,6 +67,7 @@ class Migration(migrations.Migration):
                 ("announced", models.CharField(default="", max_length=64)),
                 ("escalate_at", models.DateTimeField(null=True)),
                 ("is_escalated", models.BooleanField(default=False)),
+                ("overdue_at", models.DateTimeField()),
                 (
                     "task",
                     models.ForeignKey(
@@ -169,6 +173,8 @@ class Migration(migrations.Migration):
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
                 ("sha256", models.CharField(max_length=64, unique=True)),
                 ("digest", models.CharField(max_length=64)),
+                ("revision", models.IntegerField()),
+                ("address", models.TextField()),
                 ("tenure", models.BigIntegerField()),
                 ("expires_at", models.DateTimeField()),
                 ("is_used", models.BooleanField(default=False)),
@@ -190,6 +196,22 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.AddIndex(
+            model_name="approvalrequest",
+            index=models.Index(
+                condition=models.Q(("status", "open")),
+                fields=["overdue_at"],
+                name="agentflow_request_overdue",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="approvalrequest",
+            index=models.Index(
+                condition=models.Q(("status", "approved")),
+                fields=["closed_at"],
+                name="agentflow_request_approved",
+            ),
         ),
         migrations.AddIndex(
             model_name="approvalrequest",

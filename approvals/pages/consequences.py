@@ -30,8 +30,7 @@ def consequences(approval: ApprovalRequest) -> list[Consequence]:
         return []
     found = []
     for name, is_certain in after_approval(program, snapshot, approval.subject).items():
-        # The code that will run knows better than the published version, if this process has it.
-        action = registry[name].describe() if name in registry else program.actions[name]
+        action = program.described(name, registry)
         if action["effect"] != "none" or action["needs_approval"]:
             undoable = action["has_undo"] or action["effect"] == "none"
             found.append(

@@ -17,7 +17,7 @@ from agentflow.accounts.roles import User
 from agentflow.machine import events
 from agentflow.machine.errors import Invalid, Refused, TooLarge
 from agentflow.machine.values import storable_text
-from agentflow.pages.views import is_partial, page, status_of
+from agentflow.pages.views import live, page, status_of
 from approvals.audience import readable_requests, waiting_for
 from approvals.decisions import decide
 from approvals.models import ApprovalRequest, Decision
@@ -34,8 +34,7 @@ def inbox(request: HttpRequest) -> HttpResponse:
     require(request.user, Right.DECIDE)
     waiting = _page(request, waiting_for(request.user).filter(_matching(request)).defer("subject"))
     prefetch_related_objects(waiting.object_list, "handovers__by")
-    template = "agentflow/approvals/inbox.html" + ("#requests" if is_partial(request) else "")
-    return render(request, template, {"page": waiting})
+    return live(request, "agentflow/approvals/inbox.html", {"page": waiting})
 
 
 @page
@@ -72,8 +71,13 @@ def several(request: HttpRequest) -> HttpResponse:
             context["results"] = _decide_each(request, digests)
         except Invalid as refusal:
             context["refusal"] = refusal
-    waiting = [a for a in waiting_for(request.user).filter(pk__in=digests) if not a.is_question]
-    context["items"] = [(approval, consequences(approval)) for approval in waiting]
+    chosen = (
+        waiting_for(request.user)
+        .filter(pk__in=digests)
+        .prefetch_related("decisions__by", "decisions__delegate")
+    )
+    waiting = [approval for approval in chosen if not approval.is_question]
+    context["items"] = [(a, consequences(a), digests[a.pk] not in ("", a.digest)) for a in waiting]
     context["may_reject"] = all(events.REJECT in approval.offered for approval in waiting)
     status = status_of(context["refusal"]) if "refusal" in context else 200
     return render(request, "agentflow/approvals/several.html", context, status=status)

@@ -36,7 +36,7 @@ def with_link(view: Callable[..., HttpResponse]) -> View:
             except Refused as refusal:
                 # The title was in the mail, and says which request this was.
                 about = link.request if isinstance(refusal, Conflict) else None
-                response = refused(request, refusal, about=about, typed=sheet.typed(request))
+                response = refused(request, refusal, about=about)
         for name, value in _PRIVATE.items():
             response[name] = value
         return response

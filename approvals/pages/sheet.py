@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.contrib.auth import get_user_model
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext as _
@@ -9,11 +10,10 @@ from django.utils.translation import gettext as _
 from agentflow.accounts.people import find_user
 from agentflow.machine import events
 from agentflow.machine.errors import Invalid, Refused
-from agentflow.pages import diffs, files
+from agentflow.pages import diffs, files, inputs
 from agentflow.pages.views import status_of
 from approvals import audience, decisions, policy
 from approvals.models import ApprovalRequest, Decision, RequestStatus
-from approvals.pages import inputs
 from approvals.pages.consequences import consequences
 from approvals.policy import Caller
 
@@ -35,7 +35,9 @@ def show(
         "acts": acts,
         "why_not": why_not,
         "refusal": refusal and _in_plain_words(refusal),
-        "typed": typed(request),
+        "typed": inputs.typed(request.POST),
+        "authors": approval.task.authors
+        and get_user_model()._default_manager.filter(pk__in=approval.task.authors),
         "shortfall": audience.shortfall(approval),
         "previews": files.previews(approval.subject),
         "consequences": consequences(approval),
@@ -63,9 +65,11 @@ def submit(request: HttpRequest, caller: Caller, approval: ApprovalRequest) -> s
     """Do what the form says, and return the words that confirm it."""
     posted, act = request.POST, request.POST.get("decision", "")
     said: dict[str, Any] = {"by": caller, "digest": posted.get("digest", ""), "comment": comment_in(request)}
+    # First, or a slip in the form would bring back the new subject with no word that it is new.
+    policy.require_eligible(caller.user, approval)
+    policy.require_seen(approval, said["digest"])
     question = approval.task.program.settings(approval.gate).ask
     if act == policy.HAND_OVER:
-        policy.require_eligible(caller.user, approval)
         if not posted.get("to"):
             raise Invalid(_("Choose whom to hand it to."))
         decisions.hand_over(approval.pk, find_user(posted["to"]), **said)
@@ -76,8 +80,20 @@ def submit(request: HttpRequest, caller: Caller, approval: ApprovalRequest) -> s
         )
     require_reason(act, said["comment"])
     controls = inputs.for_edits(approval.subject, approval.policy.editable, posted)
-    edits = {path: edit.value() for path, edit in controls.items() if edit.is_typed and act == events.APPROVE}
-    return confirmation(decisions.decide(approval.pk, act, edits=edits, **said))
+    edited = {path: control for path, control in controls.items() if control.is_typed}
+    if edited and act != events.APPROVE:
+        raise Invalid(
+            _("Edits go only with an approval. Undo them, and say in the comment what should change.")
+        )
+    decided = decisions.decide(
+        approval.pk, act, edits={path: edit.value() for path, edit in edited.items()}, **said
+    )
+    if decided.status == RequestStatus.OPEN and not decided.votes().filter(by=caller.user).exists():
+        others = {"groups": _(" or ").join(decided.groups) or _("others"), "title": decided.title}
+        return (
+            _("Your edit is recorded. With it, the request is for %(groups)s to decide: %(title)s") % others
+        )
+    return confirmation(decided)
 
 
 def comment_in(request: HttpRequest) -> str:
@@ -93,16 +109,6 @@ def confirmation(approval: ApprovalRequest) -> str:
     if approval.status == RequestStatus.OPEN:
         return _("Your approval is recorded, and more are needed: %(title)s") % {"title": approval.title}
     return f"{approval.get_status_display()}: {approval.title}"
-
-
-def typed(request: HttpRequest) -> list[str]:
-    """What the person wrote, to hand back when there is no longer a form to put it in."""
-    posted = request.POST
-    controls = [inputs.Input(name, "", "text") for name in posted if name.startswith("edit:")]
-    for control in controls:
-        control.fill(posted)
-    texts = [comment_in(request), posted.get("answer", ""), *(control.text for control in controls)]
-    return [text for text in texts if text]
 
 
 def _colleagues(caller: Caller, approval: ApprovalRequest) -> list[str]:

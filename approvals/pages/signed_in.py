@@ -7,9 +7,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods, require_safe
 
-from agentflow.machine.errors import Forbidden, Refused
+from agentflow.machine.errors import Refused
 from agentflow.pages import files
-from agentflow.pages.views import page, refused
+from agentflow.pages.views import page
 from approvals import policy
 from approvals.audience import readable_request
 from approvals.pages import sheet
@@ -20,10 +20,7 @@ from approvals.policy import Caller
 @require_http_methods(["GET", "HEAD", "POST"])
 def decision(request: HttpRequest, approval_id: UUID) -> HttpResponse:
     caller = Caller(request.user)
-    try:
-        approval = readable_request(request.user, approval_id)
-    except Forbidden as refusal:
-        return refused(request, refusal, typed=sheet.typed(request))
+    approval = readable_request(request.user, approval_id)
     if request.method != "POST":
         return sheet.show(request, caller, approval)
     try:

@@ -26,6 +26,9 @@ const isTouched = (control) =>
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   const polled = detail.requestConfig.elt.getAttribute("hx-trigger")?.startsWith("every");
   if (polled && [...detail.target.querySelectorAll("input, textarea")].some(isTouched)) detail.shouldSwap = false;
+  // Nor does it take the keyboard's place away, which htmx can restore only by an id.
+  const focus = document.activeElement;
+  if (polled && !focus.id && focus.matches(":focus-visible") && detail.target.contains(focus)) detail.shouldSwap = false;
 });
 
 // The number of waiting requests also shows in the tab.

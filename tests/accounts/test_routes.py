@@ -11,6 +11,8 @@ from agentflow import engine
 from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role
 from agentflow.accounts.tokens import issue_token
+from agentflow.engine.commands.batch import preview_batch
+from agentflow.records.models import Task
 from approvals import links
 from approvals.requests import open_request
 from tests.support.inline import run
@@ -21,6 +23,18 @@ ANYBODY = f"nobody {SIGNED_IN}"
 READERS = "agent operator auditor"
 REASON = {"reason": "r"}
 REPLY = {"digest": "d"}
+TASK_PARTS = (
+    "",
+    "checkpoints/",
+    "checkpoints/<sequence>/",
+    "checkpoints/<sequence>.json",
+    "checkpoints/<sequence>/files/<sha256>/",
+    "effects/",
+    "audit/",
+    "trace/",
+    "evidence.json",
+)
+COMMANDS = ("retry", "cancel", "compensate", "rerun", "event", "effects/<effect_id>/resolve")
 
 # Who gets past the door. The task is the agent's own, and the link is the approver's.
 PAGES = {
@@ -49,11 +63,18 @@ PAGES = {
     "GET POST links/<token>/": "nobody approver",
     "GET links/<token>/files/<sha256>/": "nobody approver",
     "GET links/<token>/files/<sha256>/<number>.png": "nobody approver",
+    "GET dashboard/": "operator auditor",
     "GET tasks/": READERS,
-    "GET tasks/<thread_id>/": READERS,
-    "GET tasks/<thread_id>/files/<sha256>/": READERS,
-    "POST tasks/<thread_id>/retry/": "operator",
-    "POST tasks/<thread_id>/effects/<effect_id>/resolve/": "operator",
+    **{f"GET tasks/<thread_id>/{part}": READERS for part in TASK_PARTS},
+    **{f"GET POST tasks/<thread_id>/{verb}/": "operator" for verb in COMMANDS},
+    "GET POST start/": "agent operator",
+    "POST batches/": "operator",
+    "GET batches/<batch_id>/": "operator auditor",
+    "POST batches/<batch_id>/": "operator",
+    "GET actions/": "operator auditor",
+    "POST actions/": "operator",
+    "GET audit/": "operator auditor",
+    "GET audit.csv": "operator auditor",
     "GET POST mailbox/": SIGNED_IN,
     "GET mailbox/<key>/<number>/": SIGNED_IN,
 }
@@ -63,13 +84,21 @@ API = {
     "GET tasks": READERS,
     "POST tasks": ("agent operator", {"workflow": "w", "input": {}}),
     "GET tasks/<thread_id>": READERS,
-    **{f"GET tasks/<thread_id>/{part}": READERS for part in ("checkpoints", "effects", "audit", "trace")},
+    **{
+        f"GET tasks/<thread_id>/{part}": READERS
+        for part in ("checkpoints", "effects", "audit", "trace", "evidence")
+    },
     "POST tasks/<thread_id>/events": ("agent operator", {"event": "e"}),
     **{
         f"POST tasks/<thread_id>/{verb}": ("operator", REASON)
         for verb in ("retry", "cancel", "compensate", "rerun")
     },
     "POST effects/<effect_id>/resolve": ("operator", REASON | {"happened": True}),
+    "GET <rest>": ANYBODY,
+    "POST batches": ("operator", {"command": "retry", "filter": {}}),
+    "POST batches/<batch_id>/start": ("operator", REASON),
+    "GET batches/<batch_id>": "operator auditor",
+    "GET batches/<batch_id>/tasks": "operator auditor",
     "GET actions": "operator auditor",
     **{f"POST actions/<name>/{verb}": ("operator", REASON) for verb in ("pause", "resume")},
     "GET approvals": SIGNED_IN,
@@ -108,6 +137,7 @@ def visit(database):
         "sha256": request.subject["report"]["sha256"],
         "token": links.issue(request, users["approver"]).split("/")[-2],
         "name": "agent",
+        "batch_id": preview_batch("retry", Task.objects.all()).pk,
     }
 
     @transaction.atomic

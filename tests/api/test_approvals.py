@@ -62,3 +62,15 @@ def test_a_gate_that_nobody_can_satisfy_is_among_the_flagged_tasks(api, cast, ga
     assert [task["thread_id"] for task in api(cast.operator, "/tasks?flagged=true").json()["items"]] == [
         request.task.thread_id
     ]
+
+
+def test_an_unknown_parameter_route_or_method_is_a_problem_that_names_it(api, cast, gate):
+    request, url, body = gate()
+    answers = [
+        api(cast.approver, f"{url}/decisions?on_behalf_of=finance", body | {"decision": "approve"}),
+        api(cast.operator, "/tasks?staus=failed"),
+        api(cast.operator, "/tasks/"),
+        api(cast.operator, f"{url}/decisions"),
+    ]
+    assert [answer.json()["status"] for answer in answers] == [422, 422, 404, 405]
+    assert ("Did you mean 'status'" in answers[1].json()["detail"], request.decisions.count()) == (True, 0)

@@ -7,6 +7,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from agentflow import engine
 from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role
 from agentflow.engine import sweep
@@ -208,7 +209,10 @@ def test_a_request_is_handed_only_to_somebody_eligible_and_comes_back_if_it_must
     assert (waiting_for(cast.approver).count(), "> You know them" in post()["finance"].body) == (0, True)
     assert task.audit.get(action="hand_over").result == "finance"
     answer(task, cast.finance)
-    assert waiting_for(cast.approver).count() == 1
+    assert (waiting_for(cast.approver).count(), post()["approver"].subject) == (
+        1,
+        "Back with you: Approve flow",
+    )
 
 
 def test_a_handover_ends_when_its_recipient_loses_the_role(ask, cast):
@@ -240,3 +244,51 @@ def test_a_gate_that_nobody_can_satisfy_is_flagged_to_operators_once(ask, cast, 
     assert post() == {}
     add_user("new", "new@example.com", [Role.APPROVER], ["legal", "finance"])
     assert unsatisfiable().exists() == (policy == "{quorum: 3}")
+
+
+@pytest.mark.parametrize("way", ["correction", "rerun", "plain rerun"])
+def test_whoever_wrote_the_data_cannot_approve_it(ask, cast, client, way):
+    both = add_user("both", "both@example.com", [Role.OPERATOR, Role.APPROVER])
+    task = ask(by=cast.agent)
+    if way == "correction":
+        advance(3601)
+        engine.retry(run(task), reason="r", by=both, context={"amount": 9999})
+    else:
+        engine.cancel(task, reason="r")
+        task = engine.rerun(task, reason="r", by=both, input={"amount": 9999} if way == "rerun" else None)
+    client.force_login(cast.approver)
+    is_named = "both gave this task" in client.get(f"/approvals/{open_request(task).pk}/").text
+    assert (waiting_for(both).exists(), is_named) == (way == "plain rerun", way != "plain rerun")
+    if is_named:
+        with pytest.raises(Forbidden, match="some of its data"):
+            answer(task, both)
+
+
+def test_a_vote_that_counts_again_completes_the_quorum(ask, cast):
+    task, people = ask("{quorum: 2}"), type(cast.approver).objects.filter(username="approver")
+    answer(task, cast.approver)
+    people.update(is_active=False)
+    answer(task, cast.finance)
+    timers.review()
+    assert run(task).status == "waiting"
+    people.update(is_active=True)
+    timers.review()
+    assert run(task).effects.get().grant.by == ["approver", "finance"]
+
+
+def test_an_editor_who_becomes_eligible_only_later_must_still_vote(ask, cast):
+    boss = add_user("boss", "boss@example.com", [Role.APPROVER], ["managers"])
+    rule = "{when: context.amount > 100, groups: [finance], escalate: {after: 10m, to: [managers]}}"
+    task = ask(f"{{editable: [amount], rules: [{rule}]}}")
+    assert answer(task, boss, edits={"amount": 500}).decisions.get().decision == "edit"
+    advance(601)
+    assert (run(task).status, waiting_for(boss).count()) == ("waiting", 1)
+    assert answer(task, boss).status == "approved"
+
+
+def test_operators_hear_once_of_each_stuck_gate_however_many_wait_there(ask, post):
+    for group in ("legal", "tax"):
+        for _ in range(12):
+            ask(f"{{groups: [{group}]}}")
+        timers.review()
+        assert group in post()["operator"].body

@@ -2,7 +2,7 @@ import pytest
 from django.test import Client
 
 from agentflow import engine
-from agentflow.accounts.people import add_user
+from agentflow.accounts.people import add_user, change_user
 from agentflow.accounts.roles import Role
 from agentflow.accounts.tokens import issue_token
 from approvals.audience import waiting_for
@@ -63,9 +63,13 @@ def lose_and_regain_role(task, cast):
     cast.approver.groups.set(groups)
 
 
-def deactivate(task, cast):
-    cast.approver.is_active = False
-    cast.approver.save()
+def deactivate_for_a_while(task, cast):
+    for active in (False, True):
+        change_user(cast.approver, cast.approver.email, [Role.APPROVER], [], active=active, by=None)
+
+
+def move(task, cast):
+    change_user(cast.approver, "new@example.com", [Role.APPROVER], [], active=True, by=None)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +82,9 @@ def deactivate(task, cast):
         (lambda task, cast: answer(task, cast.finance, "reject"), "finance has already rejected"),
         (lambda task, cast: engine.cancel(task, reason="No"), "withdrawn"),
         (lose_and_regain_role, "lost the approver role"),
-        (deactivate, "lost the approver role"),
+        (deactivate_for_a_while, "lost the approver role"),
+        (move, "address was changed"),
+        (lambda task, cast: [answer(task, cast.finance, edits={"amount": n}) for n in (6, 5)], "superseded"),
     ],
 )
 def test_a_dead_link_says_why_and_hands_back_what_was_typed(ask, cast, post, stranger, what_happens, words):

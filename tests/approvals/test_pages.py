@@ -4,6 +4,7 @@ import io
 import re
 
 import pytest
+from django.test import Client
 from PIL import Image
 
 from agentflow import NotPerformed, action, engine
@@ -267,3 +268,38 @@ def test_images_and_text_are_previewed_and_no_file_is_served_as_itself(ask, cast
             download["Content-Disposition"][:10],
             download["Content-Security-Policy"][:7],
         ) == ("application/octet-stream", "attachment", "sandbox")
+
+
+def test_no_slip_in_the_form_hides_that_the_request_has_changed(ask, cast, client):
+    client.force_login(cast.approver)
+    request = open_request(task := ask("{editable: [amount], quorum: 2}"))
+    answer(task, cast.finance, edits={"amount": 77700}, comment="Only if it came back")
+    form = {"decision": "reject", "digest": request.digest, "item": f"{request.pk}:{request.digest}"}
+    for url in (f"/approvals/{request.pk}/", "/inbox/several/"):
+        page = client.post(url, form).text
+        assert ("has changed since" in page, " checked" in page, "Only if it came back" in page) == (
+            True,
+            False,
+            True,
+        )
+
+
+def test_what_was_typed_survives_a_lost_session_a_stale_token_and_the_wrong_button(ask, cast, client):
+    client.force_login(cast.approver)
+    url = f"/approvals/{open_request(ask('{editable: [amount]}')).pk}/"
+    form = form_of(client.get(url)) | {"comment": "See my amount", "edit:amount": "3000"}
+    pages = {
+        "Edits go only with an approval": client.post(url, form | {"decision": "reject"}),
+        "session had ended": Client().post(url, form),
+        "out of date": Client(enforce_csrf_checks=True).post(url, form),
+    }
+    for cause, page in pages.items():
+        assert all(words in page.text for words in (cause, "See my amount", "3000"))
+
+
+def test_what_lies_past_a_gate_that_can_grant_itself_is_listed(ask, cast, client):
+    rows = "INIT | task_received | | | G\nG | approve | | | H\nH | approve | | pay | @completed"
+    publish(rows, "states: {H: {approval: {rules: [{when: context.amount < 10, quorum: 0}]}}}")
+    client.force_login(cast.approver)
+    page = client.get(f"/approvals/{open_request(engine.start('flow', {'amount': 5})).pk}/").text
+    assert re.search("<strong>Pay</strong>.*may follow", page)

@@ -62,6 +62,13 @@ def test_from_the_inbox_to_a_decision(spawn, sign_in, look, tmp_path, width, sch
     assert mail_to(mailbox, "finance", "Report: sales-q3")["To"] == "finance@example.com, north@example.com"
     look(page, "approved")
 
+    page.goto("/inbox/?q=Harbour")
+    page.get_by_role("link", name="Why is Harbour Cafe owed").click()
+    look(page, "question")
+    page.get_by_label("Billing error").check()
+    page.get_by_role("button", name="Send the answer").click()
+    expect(page.get_by_role("status")).to_contain_text("Answered")
+
     page.goto("/inbox/?q=sales")
     waiting = int(page.locator("#waiting").inner_text())
     for key in "jxjx":

@@ -13,7 +13,9 @@ from tests.support.processes import agentflow
 
 def reports(home):
     return [
-        mail for mail in Mailbox(home.mailbox).messages().values() if mail["Subject"].startswith("Report")
+        mail
+        for mail in Mailbox(home.mailbox).messages().values()
+        if mail["Subject"].startswith("Report: sales-q3")
     ]
 
 
@@ -30,10 +32,12 @@ def test_a_send_that_times_out_resumes_with_the_approved_report(spawn, sign_in, 
     approved = re.search(r"SHA-256 (\w{64})", approver.inner_text("main"))[1]
     approver.get_by_role("button", name="Approve and send report").click()
 
-    operator.get_by_role("link", name="Tasks").click()
+    operator.get_by_role("link", name="Tasks", exact=True).click()
     operator.get_by_role("link", name="report-q3").click()
-    expect(operator.get_by_role("heading", name="Failed, and can be retried")).to_be_visible(timeout=60_000)
-    expect(operator.locator(".banner")).to_contain_text("timed out")
+    expect(operator.get_by_role("heading", name="Failed in EMAIL_SENDING, and can be retried")).to_be_visible(
+        timeout=60_000
+    )
+    expect(operator.locator(".banner").first).to_contain_text("timed out")
     assert reports(home) == []
 
     operator.get_by_role("link", name="Mailbox").click()

@@ -3,13 +3,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.utils import timezone
 
-from agentflow import engine
+from agentflow import action, engine
 from agentflow.engine import clock
 from agentflow.machine.errors import Conflict, Invalid, TooLarge
 from agentflow.records.models import Task
 from approvals.models import ApprovalRequest
 from tests.support.inline import advance, answer, run
 from tests.support.shop import Shop
+from tests.support.tables import publish
 
 ROWS = """
 INIT | task_received | | | G
@@ -113,3 +114,18 @@ def test_an_answer_that_comes_late_while_no_worker_runs_is_refused_and_the_deadl
     run()
     advance(7200)
     assert [run(task).checkpoints.filter(event="timeout").count() for task in (at_gate, at_wait)] == [1, 1]
+
+
+def test_data_that_the_next_action_would_refuse_is_refused_and_leaves_its_id_unused():
+    @action(emits="done", effect="none")
+    def announce(step, tracking: str): ...
+
+    publish(
+        "INIT | task_received | | | W\nW | shipped | | | A\nA | done | | announce | @completed",
+        "states: {W: {accepts: [tracking]}}",
+        "parcel",
+    )
+    task = engine.start("parcel", {})
+    with pytest.raises(Invalid, match=r"data\.tracking"):
+        engine.send_event(task, "shipped", data={"tracking": 5}, id="1")
+    assert engine.send_event(task, "shipped", data={"tracking": "T"}, id="1") == "delivered"

@@ -57,7 +57,7 @@ def test_a_malformed_table_names_file_line_and_column_and_stores_nothing(databas
     bad.write_text(REPORT.read_text().replace("action: send_report", "action: send_reprot"))
     for verb in ("check", "publish"):
         assert re.search(
-            r"bad.yaml: error: line \d+, row 6, Action: .*'send_report'",
+            r"bad.yaml: error: line \d+, row 7, Action: .*'send_report'",
             refusal(agentflow("tables", verb, bad)),
         )
     assert not Workflow.objects.exists()

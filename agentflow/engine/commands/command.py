@@ -1,14 +1,33 @@
 """What an operator's commands share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
 from agentflow.engine.change import Change, locked
 from agentflow.machine.errors import Conflict, Invalid, TooLarge
-from agentflow.records.models import Task
+from agentflow.records.models import Status, Task
 
 MAX_REASON = 2000
+
+_COMPENSABLE = (Status.FAILED, Status.COMPLETED, Status.CANCELLED, Status.COMPENSATION_FAILED)
+
+
+def _could_go_on(task: Task) -> bool:
+    return not (task.ended_at or task.goal)
+
+
+# When each command may be given. Buttons and previews ask here too.
+_MOMENTS: dict[str, tuple[Callable[[Task], bool], str]] = {
+    "retry": (lambda task: task.recoverable, "Only a recoverable failed task can be retried"),
+    "cancel": (_could_go_on, "Only a task that could still go on can be cancelled"),
+    "compensate": (
+        lambda task: task.status in _COMPENSABLE,
+        "Only a failed, completed or cancelled task can be compensated",
+    ),
+    "rerun": (lambda task: task.is_terminal, "Only a task that has ended for good can be run again"),
+    "event": (_could_go_on, "Only a task that could still go on takes events"),
+}
 
 
 def require_reason(reason: str) -> None:
@@ -27,10 +46,19 @@ def commanded(task: Task | UUID | str, reason: str, sequence: int | None) -> Ite
         yield change
 
 
-def wrong_moment(task: Task, rule: str) -> Conflict:
+def require_moment(command: str, task: Task) -> None:
+    if why := why_not(command, task):
+        raise Conflict(why)
+
+
+def why_not(command: str, task: Task) -> str:
+    """Nothing, if the task's status allows the command."""
+    allows, rule = _MOMENTS[command]
+    if allows(task):
+        return ""
     status = task.get_status_display().lower()
     if task.status == "failed":
         status += ", and recoverable" if task.recoverable else " for good"
     elif task.goal and not task.is_terminal:
         status = f"on its way to being {'cancelled' if task.goal == 'cancel' else 'compensated'}"
-    return Conflict(f"{rule}, and this one is {status}.")
+    return f"{rule}, and this one is {status}."

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib.auth.base_user import AbstractBaseUser
 
-from agentflow.engine.commands.command import commanded, wrong_moment
+from agentflow.engine.commands.command import commanded, require_moment
 from agentflow.engine.commands.start import start_once
 from agentflow.engine.vault import SecretUnavailable
 from agentflow.machine.errors import Conflict
@@ -24,8 +24,7 @@ def rerun(
     """The new task, on the workflow's current version, with the same requester, budget and input."""
     with commanded(task, reason, sequence) as change:
         old = change.task
-        if not old.is_terminal:
-            raise wrong_moment(old, "Only a task that has ended for good can be run again")
+        require_moment("rerun", old)
         if not repeat_effects:
             _refuse_to_repeat(old)
         try:
@@ -34,7 +33,15 @@ def rerun(
             raise Conflict(
                 f"The task cannot be run again on its old input, so give a new one. {error}"
             ) from None
-        new, _ = start_once(old.workflow.name, given, thread_id=None, by=by, budget=old.budget, rerun_of=old)
+        new, _ = start_once(
+            old.workflow.name,
+            given,
+            thread_id=None,
+            by=by,
+            budget=old.budget,
+            rerun_of=old,
+            is_new_input=input is not None,
+        )
         change.audit(
             actor_name(by), "rerun", new.thread_id, comment=reason, repeat_effects=repeat_effects or None
         )

@@ -39,6 +39,7 @@ def resolve(
         if effect.status != EffectStatus.UNKNOWN:
             raise Conflict(f"Only an unknown effect can be resolved, and this one is {effect.status}.")
         if happened:
+            change.note_author(by if result else None)
             data = change.vault.scrub(change.vault.seal(plain_object(result or {}, "result")))
             ending = Ending(Outcome(_event(change, effect, event), data))
             ledger.succeed(change, effect, ending, actor_name(by), settled_by="operator", comment=reason)

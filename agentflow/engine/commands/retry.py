@@ -9,7 +9,7 @@ from django.db import transaction
 
 from agentflow.engine import ledger
 from agentflow.engine.change import Change, locked
-from agentflow.engine.commands.command import commanded, wrong_moment
+from agentflow.engine.commands.command import commanded, require_moment
 from agentflow.engine.forecast import Forecast, forecast
 from agentflow.machine import events
 from agentflow.machine.actions import registry
@@ -41,6 +41,7 @@ def retry(
     **how: Unpack[Rewind],
 ) -> Task:
     with commanded(task, reason, sequence) as change:
+        change.note_author(by if how.get("context") else None)
         _rewind(change, actor_name(by), reason, how)
     return change.task
 
@@ -57,8 +58,7 @@ def preview_retry(task: Task | str, *, sequence: int | None = None, **how: Unpac
 
 
 def _rewind(change: Change, actor: str, reason: str, how: Rewind) -> None:
-    if not change.task.recoverable:
-        raise wrong_moment(change.task, "Only a recoverable failed task can be retried")
+    require_moment("retry", change.task)
     checkpoint, correction = how.get("checkpoint"), plain_object(how.get("context") or {}, "context")
     if checkpoint is not None:
         _check_checkpoint(change, checkpoint)

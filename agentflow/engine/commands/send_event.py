@@ -6,13 +6,15 @@ from uuid import uuid4
 from django.contrib.auth.base_user import AbstractBaseUser
 
 from agentflow.engine.change import Change, locked
-from agentflow.engine.commands.command import wrong_moment
+from agentflow.engine.commands.command import require_moment, require_reason
 from agentflow.machine import events
+from agentflow.machine.actions import registry
 from agentflow.machine.errors import Conflict, Invalid, TooLarge, did_you_mean
 from agentflow.machine.events import Event
+from agentflow.machine.inputs import check_changes
 from agentflow.machine.program import Program
 from agentflow.machine.snapshot import Next
-from agentflow.machine.values import digest, plain_object
+from agentflow.machine.values import Data, digest, plain_object
 from agentflow.records.audit import actor_name
 from agentflow.records.models import OutsideEvent, Status, Task
 
@@ -27,20 +29,24 @@ def send_event(
     *,
     data: Any = None,
     id: str | None = None,
+    reason: str = "",
     by: AbstractBaseUser | None = None,
     sequence: int | None = None,
 ) -> Receipt:
     """An event with an `id` counts once. One that a later state waits for is held until then."""
     if id is not None and not (0 < len(id) <= 200 and id.isprintable()):
         raise Invalid("id must be 1 to 200 printable characters.")
+    if reason:
+        require_reason(reason)
     given = plain_object({} if data is None else data, "data")
     with locked(task) as change:
         _require_outside(change.program, name)
         if id and change.task.outside_events.filter(event_id=id).exists():
             return "duplicate"
         change.expect_sequence(sequence)
-        event = Event(name, change.vault.seal(given), actor_name(by))
+        event = Event(name, change.vault.seal(given), actor_name(by), reason)
         is_held = not _is_awaited(change, event)
+        change.note_author(by if given else None)
         record = OutsideEvent(task_id=change.task.pk, event_id=id or uuid4().hex, name=name, by=event.by)
         record.data, record.is_held, record.position = (
             event.data if is_held else {},
@@ -49,16 +55,19 @@ def send_event(
         )
         change.write.add(record)
         if not is_held:
+            _check_data(change, event, given)
             change.apply(event, id=id)
             return "delivered"
         _require_room_later(change, name)
         change.task.held += 1
-        change.audit(event.by, "hold_event", name, id=record.event_id, data=digest(event.data))
+        change.audit(
+            event.by, "hold_event", name, id=record.event_id, data=digest(event.data), comment=reason
+        )
         return "held"
 
 
 def _require_outside(program: Program, name: str) -> None:
-    known = {row.event for row in program.table.rows if program.is_outside_event(row.event)}
+    known = program.outside_events
     if name and not program.is_outside_event(name):
         raise Invalid(f"{name} cannot be sent from outside, because a gate, an action or the engine owns it.")
     if name not in known:
@@ -67,8 +76,7 @@ def _require_outside(program: Program, name: str) -> None:
 
 def _is_awaited(change: Change, event: Event) -> bool:
     task, now = change.task, change.snapshot
-    if task.ended_at or task.goal:
-        raise wrong_moment(task, "Only a task that could still go on takes events")
+    require_moment("event", task)
     # The answer is the same whether or not a worker has noticed the deadline yet.
     missed = now.state if task.deadline and task.deadline <= change.clock.now() else ""
     if now.next == Next.RETRY and now.cause == events.TIMEOUT and now.resume:
@@ -76,6 +84,17 @@ def _is_awaited(change: Change, event: Event) -> bool:
     if missed and event.name in change.program.events_in(missed):
         raise Conflict(f"{event.name} is too late: the deadline of {missed} has passed.")
     return task.status == Status.WAITING and change.accepts(event)
+
+
+def _check_data(change: Change, event: Event, given: Data) -> None:
+    """Refused now, it can be sent again with the same id. Accepted, it would fail the task."""
+    after = change.after(event)
+    if after.next == Next.WORK:
+        accepts = change.program.settings(change.snapshot.state).accepts
+        merged = {
+            key: given[key] for key in accepts if key in given and after.context[key] is event.data[key]
+        }
+        check_changes(change.program, registry, after.state, merged, "data")
 
 
 def _require_room_later(change: Change, name: str) -> None:

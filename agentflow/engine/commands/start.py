@@ -17,6 +17,7 @@ from agentflow.machine.snapshot import Snapshot
 from agentflow.machine.values import digest, plain_object, storable_text
 from agentflow.records.audit import actor_name
 from agentflow.records.models import Task, Workflow
+from agentflow.records.models.workflow import digest_of
 
 # It has to be usable as one segment of a URL.
 THREAD_ID = re.compile(r"\w[\w.:@=+-]{0,199}")
@@ -45,6 +46,7 @@ def start_once(
     by: AbstractBaseUser | None,
     budget: Amount | None,
     rerun_of: Task | None = None,
+    is_new_input: bool = True,
 ) -> tuple[Task, bool]:
     """The task, and whether this call created it."""
     if thread_id is not None and not (isinstance(thread_id, str) and THREAD_ID.fullmatch(thread_id)):
@@ -65,6 +67,9 @@ def start_once(
     )
     change = Change(task, clock)
     sealed = change.vault.seal(context)
+    if rerun_of:
+        task.authors = rerun_of.authors
+        change.note_author(by if is_new_input else None)
     task.request_digest = digest([found.name, sealed, limit if limit is None else str(limit)])
     # Looked for first, since a newer version may refuse the input that an older one took.
     if thread_id and (earlier := _earlier(task)):
@@ -72,7 +77,8 @@ def start_once(
     check_input(change.program, registry, context)
     detail = {
         "input": digest(sealed),
-        "version": str(task.version_id),
+        "thread_id": task.thread_id,
+        "table": digest_of(task.version_id),
         "rerun_of": rerun_of and rerun_of.thread_id,
     }
     change.move(Snapshot(change.program.initial, sealed), "start", actor_name(by), **detail)

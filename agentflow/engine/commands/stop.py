@@ -4,13 +4,12 @@ from django.contrib.auth.base_user import AbstractBaseUser
 
 from agentflow.engine import ledger, winding
 from agentflow.engine.change import Change
-from agentflow.engine.commands.command import commanded, wrong_moment
+from agentflow.engine.commands.command import commanded, require_moment
 from agentflow.machine import transition
+from agentflow.machine.actions import registry
 from agentflow.machine.snapshot import Next
 from agentflow.records.audit import actor_name
-from agentflow.records.models import Goal, Status, Task
-
-COMPENSABLE = (Status.FAILED, Status.COMPLETED, Status.CANCELLED, Status.COMPENSATION_FAILED)
+from agentflow.records.models import STANDING, Effect, EffectStatus, Goal, Task
 
 
 def cancel(
@@ -18,8 +17,7 @@ def cancel(
 ) -> Task:
     """Start nothing new. The task is `cancelled` once no effect of its is in flight or unknown."""
     with commanded(task, reason, sequence) as change:
-        if change.task.ended_at or change.task.goal:
-            raise wrong_moment(change.task, "Only a task that could still go on can be cancelled")
+        require_moment("cancel", change.task)
         change.task.goal = Goal.CANCEL
         _stop(change, Next.CANCELLED, "cancel", f"Cancelled by {actor_name(by)}", actor_name(by), reason)
         effect = change.effect
@@ -35,10 +33,29 @@ def compensate(
 ) -> Task:
     """Undo the task's effects, newest first. It can never be retried afterwards."""
     with commanded(task, reason, sequence) as change:
-        if change.task.status not in COMPENSABLE:
-            raise wrong_moment(change.task, "Only a failed, completed or cancelled task can be compensated")
+        require_moment("compensate", change.task)
         _stop(change, Next.COMPENSATE, "compensate", f"Asked for by {actor_name(by)}", actor_name(by), reason)
     return change.task
+
+
+def preview_compensation(task: Task) -> list[tuple[Effect, str]]:
+    """The effects that stand, in the order in which compensation meets them: "settle", "undo" or "leave".
+
+    An unknown one is listed twice, since it is undone in its turn if it proves to have happened.
+    """
+    standing = list(
+        task.effects.filter(status__in=STANDING, undoes=None)
+        .defer("arguments", "result")
+        .order_by("position")
+    )
+    unsettled = (EffectStatus.STARTED, EffectStatus.UNKNOWN)
+    return [
+        *((effect, "settle") for effect in standing if effect.status in unsettled),
+        *(
+            (effect, "undo" if task.program.described(effect.action, registry)["has_undo"] else "leave")
+            for effect in reversed(standing)
+        ),
+    ]
 
 
 def _stop(change: Change, ending: Next, command: str, words: str, actor: str, reason: str) -> None:

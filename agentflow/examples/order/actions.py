@@ -20,6 +20,7 @@ Result = dict[str, Any]
 # However many threads are started for one order, its stock is taken once.
 @action(emits=["reserved", "out_of_stock"], effect="database", key=lambda order_id: order_id)
 def take_inventory(step: Step, order_id: Code, sku: Code, quantity: Quantity) -> Outcome:
+    """Take the goods out of stock."""
     if not Product.objects.filter(sku=sku, in_stock__gte=quantity).update(in_stock=F("in_stock") - quantity):
         return Outcome("out_of_stock", {"taken": 0})
     return Outcome("reserved", {"taken": quantity, "cents": Product.objects.get(sku=sku).cents * quantity})
@@ -32,6 +33,7 @@ def restock(step: Step, result: Result, order_id: str, sku: str, quantity: int) 
 
 @action(emits=["debited", "over_budget"], effect="database")
 def debit_budget(step: Step, account: Code, cents: int) -> Outcome:
+    """Charge the order to the team's budget."""
     if not Account.objects.filter(name=account, cents__gte=cents).update(cents=F("cents") - cents):
         return Outcome("over_budget", {"debited": 0})
     return Outcome("debited", {"debited": cents})
@@ -44,6 +46,7 @@ def refund(step: Step, result: Result, account: str, cents: int) -> None:
 
 @action(emits="ticket_opened", effect="idempotent", timeout=30, settle=5)
 def open_ticket(step: Step, order_id: Code) -> Result:
+    """Ask the warehouse to ship the order."""
     return {"ticket": _desk("POST", "/tickets", step.key, {"title": f"Ship order {order_id}"})["id"]}
 
 
@@ -64,6 +67,7 @@ def close_ticket(step: Step, result: Result, order_id: str) -> None:
 
 @action(emits="notified", effect="external", timeout=60)
 def email_customer(step: Step, order_id: Code, email: smtp.Address, tracking: str = "") -> Result:
+    """Tell the customer that the order has shipped."""
     text = f"Order {order_id} is on its way." + (f" Its tracking number is {tracking}." if tracking else "")
     return {"email_id": smtp.send(EmailMessage(f"Order {order_id} has shipped", text, to=[email]), step.key)}
 

@@ -121,6 +121,9 @@ def _check_settings(program: Program, registry: Mapping[str, AnyAction], state: 
     if policy.escalate and settings.deadline and policy.escalate.after >= settings.deadline:
         message = "The deadline comes first, so the request is never escalated."
         yield Finding(("states", state, "approval", "escalate"), message, is_error=False)
+    if policy.remind_every and policy.remind_every < 60:
+        message = "This mails every approver more than once a minute. Was it meant to be m, h or d?"
+        yield Finding(("states", state, "approval", "remind_every"), message, is_error=False)
     if settings.ask and settings.ask.choices and settings.ask.type != "text":
         yield Finding(("states", state, "ask", "choices"), "Choices are text, so leave `type` out.")
     if kind == Kind.GATE and not settings.deadline:

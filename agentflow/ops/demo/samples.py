@@ -12,24 +12,13 @@ from agentflow.accounts.roles import Role
 from agentflow.examples.models import Account, Product
 from agentflow.home import Home
 from agentflow.machine import formats
+from agentflow.ops.demo.story import Story
 from agentflow.records.models import Workflow
 
 PEOPLE = {
     "demo": (Role.APPROVER, Role.OPERATOR, Role.ADMIN),
     "approver": (Role.APPROVER,),
     "operator": (Role.OPERATOR,),
-}
-REPORTS = {
-    2: ["board@example.com", "finance@example.com", "sales@example.com"],
-    3: ["finance@example.com", "sales@example.com"],
-    4: ["finance@example.com"],
-}
-ORDER = {
-    "order_id": "1001",
-    "sku": "desk-lamp",
-    "quantity": 2,
-    "account": "office",
-    "email": "office@example.com",
 }
 
 
@@ -44,18 +33,15 @@ def passwords(home: Home) -> dict[str, str]:
 def add_samples(home: Home) -> None:
     if Workflow.objects.exists():
         return
+    people = {"agent": add_user("agent", "agent@example.com", [Role.AGENT])}
     for name, password in passwords(home).items():
-        user = add_user(name, f"{name}@example.com", PEOPLE[name])
+        groups = {"demo": ["support", "finance"], "approver": ["support"]}.get(name, [])
+        user = people[name] = add_user(name, f"{name}@example.com", PEOPLE[name], groups)
         user.set_password(password)
         user.save()
-    agent = add_user("agent", "agent@example.com", [Role.AGENT])
-    for name in ("report", "order"):
+    for name in ("report", "order", "credit"):
         table = files(f"agentflow.examples.{name}").joinpath(f"{name}.yaml")
         engine.publish(formats.load(table.read_bytes(), table.name))
-    Product.objects.create(sku="desk-lamp", in_stock=50, cents=3900)
+    Product.objects.bulk_create([Product("desk-lamp", 50, 3900), Product("chair", 12, 18_900)])
     Account.objects.create(name="office", cents=500_000)
-    engine.start("order", ORDER, thread_id="order-1001", by=agent)
-    for quarter, recipients in REPORTS.items():
-        engine.start(
-            "report", {"quarter": quarter, "recipients": recipients}, thread_id=f"report-q{quarter}", by=agent
-        )
+    Story(home, people).play()

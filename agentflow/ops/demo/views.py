@@ -7,13 +7,13 @@ from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods, require_safe
 
 from agentflow.machine.errors import NotFound
 from agentflow.ops.demo.mailbox import Mailbox
-from agentflow.pages.views import english_page
+from agentflow.pages.views import english_page, live
 
 SHOWN = 50
 
@@ -26,8 +26,7 @@ def mailbox(request: HttpRequest) -> HttpResponse:
         box.stalling = request.POST.get("stall") == "on"
         return redirect("agentflow:mailbox")
     mails = [_describe(key, message) for key, message in list(box.messages().items())[:SHOWN]]
-    template = "agentflow/mailbox.html" + ("#mails" if request.headers.get("HX-Request") else "")
-    return render(request, template, {"stalling": box.stalling, "mails": mails})
+    return live(request, "agentflow/mailbox.html", {"stalling": box.stalling, "mails": mails})
 
 
 @english_page

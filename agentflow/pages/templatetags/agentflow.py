@@ -1,5 +1,5 @@
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django import template
@@ -15,9 +15,11 @@ from agentflow.accounts import access, locales
 from agentflow.accounts.roles import User
 from agentflow.machine.text import spell_out
 from agentflow.pages import diffs, fields
+from agentflow.pages.abridging import abridge
 
 register = template.Library()
 register.filter("fields", fields.render)
+register.filter("abridged", abridge)
 register.filter("label", fields.label)
 register.filter("diff", diffs.render)
 register.filter("exactly", locales.exactly)
@@ -51,6 +53,18 @@ def when(moment: datetime) -> SafeString:
         words = (_("%(span)s ago") if moment < now else _("in %(span)s")) % {"span": span}
     precisely = f"{timezone.localtime(moment):%Y-%m-%d %H:%M:%S %Z}"
     return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), precisely, words)
+
+
+@register.filter
+def duration(span: timedelta) -> str:
+    seconds = span.total_seconds()
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= size:
+            return (
+                f"{seconds / size:.{0 if seconds >= 10 * size else 1}f}".removesuffix(".0")
+                + f"\N{NO-BREAK SPACE}{unit}"
+            )
+    return f"{max(seconds, 0) * 1000:.0f}\N{NO-BREAK SPACE}ms"
 
 
 @register.filter

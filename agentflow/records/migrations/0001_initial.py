@@ -1,6 +1,7 @@
 import uuid
 from decimal import Decimal
 
+import django.contrib.postgres.indexes
 import django.db.models.deletion
 import django.db.models.functions.datetime
 import django_fsm
@@ -139,6 +140,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
                 ("thread_id", models.CharField(max_length=200)),
+                ("authors", agentflow.records.fields.JSONText(default=list)),
                 ("request_digest", models.CharField(max_length=64)),
                 ("created_at", models.DateTimeField()),
                 ("updated_at", models.DateTimeField()),
@@ -167,6 +169,7 @@ class Migration(migrations.Migration):
                 ("recoverable", models.BooleanField(default=False)),
                 ("cause", models.CharField(default="", max_length=100)),
                 ("reason", models.TextField(default="")),
+                ("failed_in", models.CharField(default="", max_length=100)),
                 ("base", models.TextField()),
                 ("base_sequence", models.IntegerField(default=-1)),
                 ("behind", models.IntegerField(default=0)),
@@ -234,6 +237,59 @@ class Migration(migrations.Migration):
                 ("definition", agentflow.records.fields.JSONText()),
                 ("published_by", models.TextField()),
                 ("published_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Batch",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("command", models.CharField(max_length=20)),
+                ("reason", models.TextField(default="")),
+                ("created_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("started_at", models.DateTimeField(null=True)),
+                (
+                    "by",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="BatchItem",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("sequence", models.IntegerField()),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("ready", "Ready"),
+                            ("pending", "Pending"),
+                            ("done", "Done"),
+                            ("refused", "Refused"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                ("message", models.TextField(default="")),
+                (
+                    "batch",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="items",
+                        to="agentflow.batch",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
@@ -419,6 +475,13 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
+            model_name="batchitem",
+            name="task",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="+", to="agentflow.task"
+            ),
+        ),
+        migrations.AddField(
             model_name="auditentry",
             name="task",
             field=models.ForeignKey(
@@ -539,6 +602,14 @@ class Migration(migrations.Migration):
                 name="agentflow_effect_shared",
             ),
         ),
+        migrations.AddIndex(
+            model_name="effect",
+            index=models.Index(
+                condition=models.Q(("flag", ""), _negated=True),
+                fields=["task"],
+                name="agentflow_effect_flagged",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="effect",
             constraint=models.UniqueConstraint(
@@ -615,6 +686,14 @@ class Migration(migrations.Migration):
                 ),
             ),
         ),
+        migrations.AddIndex(
+            model_name="checkpoint",
+            index=models.Index(
+                condition=models.Q(("next__in", ["retry", "failed"])),
+                fields=["at"],
+                name="agentflow_checkpoint_failure",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="checkpoint",
             constraint=models.UniqueConstraint(
@@ -648,6 +727,24 @@ class Migration(migrations.Migration):
                     table="agentflow_checkpoint",
                     when="BEFORE",
                 ),
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="batchitem",
+            index=models.Index(
+                condition=models.Q(("status", "pending")), fields=["id"], name="agentflow_item_pending"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=django.contrib.postgres.indexes.BrinIndex(fields=["at"], name="agentflow_audit_at"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(
+                condition=models.Q(("actor", "(system)"), _negated=True),
+                fields=["actor", "id"],
+                name="agentflow_audit_actor",
             ),
         ),
         migrations.AddConstraint(
@@ -727,6 +824,18 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="task",
             index=models.Index(fields=["created_at", "id"], name="agentflow_task_created"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(fields=["status", "created_at"], name="agentflow_task_status"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("ended_at__isnull", False)),
+                fields=["ended_at"],
+                name="agentflow_task_ended",
+            ),
         ),
         migrations.AddIndex(
             model_name="task",

@@ -1,4 +1,5 @@
 from agentflow.records.models.audit import AuditEntry, SystemChain
+from agentflow.records.models.batch import Batch, BatchItem, ItemStatus
 from agentflow.records.models.checkpoint import Checkpoint
 from agentflow.records.models.effect import STANDING, Choice, Effect, EffectStatus, Grant
 from agentflow.records.models.file import StoredFile
@@ -13,12 +14,15 @@ from agentflow.records.models.workflow import Workflow, WorkflowVersion
 __all__ = [
     "STANDING",
     "AuditEntry",
+    "Batch",
+    "BatchItem",
     "Checkpoint",
     "Choice",
     "Effect",
     "EffectStatus",
     "Goal",
     "Grant",
+    "ItemStatus",
     "OutsideEvent",
     "Pause",
     "Secret",

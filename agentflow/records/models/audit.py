@@ -1,6 +1,7 @@
 import json
 from datetime import UTC
 
+from django.contrib.postgres.indexes import BrinIndex
 from django.db import models
 
 from agentflow.machine.values import Data, dumps, sha256
@@ -28,6 +29,13 @@ class AuditEntry(models.Model):
             models.UniqueConstraint(fields=["task", "sequence"], name="agentflow_audit_sequence"),
             models.UniqueConstraint(
                 fields=["sequence"], condition=models.Q(task=None), name="agentflow_audit_system"
+            ),
+        ]
+        indexes = [
+            # Rows arrive in order of time, and most are the engine's, so neither index costs much.
+            BrinIndex(fields=["at"], name="agentflow_audit_at"),
+            models.Index(
+                fields=["actor", "id"], name="agentflow_audit_actor", condition=~models.Q(actor="(system)")
             ),
         ]
         triggers = append_only()

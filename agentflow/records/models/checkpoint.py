@@ -8,6 +8,7 @@ from agentflow.records.protection import append_only
 
 # Raised when the meaning of a stored snapshot or delta changes.
 FORMAT = 1
+IS_FAILURE = models.Q(next__in=["retry", "failed"])
 
 
 class Checkpoint(models.Model):
@@ -27,6 +28,7 @@ class Checkpoint(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["task", "sequence"], name="agentflow_checkpoint_sequence")
         ]
+        indexes = [models.Index(fields=["at"], name="agentflow_checkpoint_failure", condition=IS_FAILURE)]
         triggers = append_only()
 
     def compute_hash(self) -> str:

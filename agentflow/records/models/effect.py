@@ -115,7 +115,8 @@ class Effect(HasLifecycle):
         indexes = [
             models.Index(
                 fields=["shared_key"], condition=~models.Q(shared_key=""), name="agentflow_effect_shared"
-            )
+            ),
+            models.Index(fields=["task"], condition=~models.Q(flag=""), name="agentflow_effect_flagged"),
         ]
         triggers = [
             follows(LIFECYCLE),

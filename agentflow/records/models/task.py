@@ -64,6 +64,8 @@ class Task(HasLifecycle):
         null=True,
         related_name="agentflow_tasks",
     )
+    # Others who have put data of their own into it, by primary key. A gate treats them as requesters.
+    authors = JSONText(default=list)
     rerun_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="reruns", db_index=False)
     # Tells a repeated start from a different one with the same thread id.
     request_digest = models.CharField(max_length=64)
@@ -76,6 +78,8 @@ class Task(HasLifecycle):
     recoverable = models.BooleanField(default=False)
     cause = models.CharField(max_length=100, default="")
     reason = models.TextField(default="")
+    # Where that went wrong, which a table may have moved on from to a failed state.
+    failed_in = models.CharField(max_length=100, default="")
 
     # The snapshot as of `base_sequence`, and the bytes of delta written since. See records.checkpoints.
     base = models.TextField()
@@ -113,6 +117,10 @@ class Task(HasLifecycle):
         constraints = [models.UniqueConstraint(fields=["thread_id"], name="agentflow_task_thread")]
         indexes = [
             models.Index(fields=["created_at", "id"], name="agentflow_task_created"),
+            models.Index(fields=["status", "created_at"], name="agentflow_task_status"),
+            models.Index(
+                fields=["ended_at"], name="agentflow_task_ended", condition=Q(ended_at__isnull=False)
+            ),
             models.Index(
                 fields=["rerun_of"], name="agentflow_task_rerun", condition=Q(rerun_of__isnull=False)
             ),

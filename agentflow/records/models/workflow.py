@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models.functions import Now
 
 from agentflow.machine.program import Program
+from agentflow.machine.values import digest
 from agentflow.records.fields import JSONText
 from agentflow.records.protection import append_only
 
@@ -33,3 +34,8 @@ class WorkflowVersion(models.Model):
 @lru_cache(maxsize=256)
 def program_of(version_id: UUID) -> Program:
     return Program.from_json(WorkflowVersion.objects.get(pk=version_id).definition)
+
+
+@lru_cache(maxsize=256)
+def digest_of(version_id: UUID) -> str:
+    return digest(WorkflowVersion.objects.get(pk=version_id).definition)

@@ -1,9 +1,9 @@
-"""Form controls for JSON values: the editable parts of a subject, and the answer to a question."""
+"""Form controls for JSON values: the editable parts of a subject, an answer, or a task's input."""
 
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from django.utils.translation import get_language
@@ -15,7 +15,8 @@ from agentflow.machine.table import Question
 from agentflow.machine.text import spell_out
 from agentflow.machine.values import Data, sha256
 
-Kind = Literal["line", "text", "lines", "integer", "number", "boolean", "choice", "json"]
+# An amount was a whole number, and stays one unless it is given decimals.
+Kind = Literal["line", "text", "lines", "integer", "amount", "number", "boolean", "choice", "json"]
 
 # An object with more keys is edited as JSON, and a longer string in a box of several lines.
 MAX_KEYS, MAX_LINE = 20, 60
@@ -32,6 +33,7 @@ class Input:
     # never taken for an edit, even if somebody else has changed the value since.
     was: str = ""
     is_typed: bool = False
+    is_required: bool = False
 
     def fill(self, posted: Mapping[str, Any]) -> None:
         typed = posted.get(self.name, self.text).replace("\r\n", "\n")
@@ -43,7 +45,11 @@ class Input:
         match self.kind:
             case "lines":
                 return [line.strip() for line in text.splitlines() if line.strip()]
-            case "integer" | "number":
+            case "integer" if not re.fullmatch(r"[-+]?[0-9]{1,100}", text):
+                raise Invalid(f"{self.label}: " + _("Write a whole number, such as 1250."))
+            case "text" | "choice" if self.is_required and not text:
+                raise Invalid(f"{self.label}: " + _("This must be given."))
+            case "integer" | "amount" | "number":
                 return self._number(text)
             case "boolean" | "json":
                 try:
@@ -76,20 +82,30 @@ def for_edits(subject: Data, editable: tuple[str, ...], posted: Mapping[str, Any
     """By path."""
     inputs = {}
     for path, value in _leaves(subject, "", editable):
-        kind, text = _as_text(value)
-        label = path.replace("_", " ").replace(".", " \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} ")
-        inputs[path] = Input(
-            f"edit:{path}", label[:1].upper() + label[1:], kind, text, was=_fingerprint(text)
-        )
-        inputs[path].fill(posted)
+        kind, text = as_text(value)
+        inputs[path] = control(f"edit:{path}", path, kind, posted, text)
     return inputs
 
 
 def for_answer(question: Question, posted: Mapping[str, Any]) -> Input:
     kind: Kind = "choice" if question.choices else question.type
-    answer = Input("answer", _("Your answer"), kind, choices=question.choices, was=_fingerprint(""))
-    answer.fill(posted)
-    return answer
+    return replace(
+        control("answer", _("Your answer"), kind, posted), choices=question.choices, is_required=True
+    )
+
+
+def control(name: str, path: str, kind: Kind, posted: Mapping[str, Any], text: str = "") -> Input:
+    label = path.replace("_", " ").replace(".", " \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} ")
+    made = Input(name, label[:1].upper() + label[1:], kind, text, was=_fingerprint(text))
+    made.fill(posted)
+    return made
+
+
+def typed(posted: Mapping[str, Any]) -> list[str]:
+    """What somebody wrote in a form, to hand back when there is no longer a form to put it in."""
+    edits = (control(name, "", "text", posted).text for name in posted if name.startswith("edit:"))
+    texts = (*(posted.get(name, "").strip() for name in ("comment", "answer", "reason")), *edits)
+    return [text for text in texts if text]
 
 
 def _leaves(value: Any, path: str, editable: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
@@ -106,12 +122,12 @@ def _leaves(value: Any, path: str, editable: tuple[str, ...]) -> Iterator[tuple[
             yield from _leaves(value[key], f"{path}.{key}".removeprefix("."), editable)
 
 
-def _as_text(value: Any) -> tuple[Kind, str]:
+def as_text(value: Any) -> tuple[Kind, str]:
     """Whatever a plain control would lose a character of is edited as JSON."""
     if isinstance(value, bool):
         return "boolean", json.dumps(value)
     if isinstance(value, int | float) and "e" not in repr(value):
-        return "integer" if isinstance(value, int) else "number", repr(value)
+        return "amount" if isinstance(value, int) else "number", repr(value)
     if isinstance(value, str) and _is_plain(value, "\n\t"):
         return "text" if "\n" in value or len(value) > MAX_LINE else "line", value
     if isinstance(value, list) and all(

@@ -1,0 +1,122 @@
+"""Choosing tasks. The list, the dashboard's links, batches and the API all use this one filter."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlencode
+
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+from django.urls import reverse
+from django.utils import timezone
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
+
+from agentflow.machine.errors import Invalid
+from agentflow.machine.values import storable_text
+from agentflow.records.models import Checkpoint, Effect, Status, Task
+from agentflow.records.models.checkpoint import IS_FAILURE
+from approvals.audience import unsatisfiable
+from approvals.models import ApprovalRequest, RequestStatus
+
+
+def _in_readers_zone(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 9999:
+        raise ValueError("The year is out of range")
+    return moment if moment.tzinfo else timezone.make_aware(moment)
+
+
+Moment = Annotated[datetime, AfterValidator(_in_readers_zone)]
+Text = Annotated[str, Field(max_length=200), AfterValidator(lambda text: storable_text(text.strip()))]
+
+
+def _failed() -> Q:
+    return Q(status=Status.FAILED, recoverable=True)
+
+
+def _overdue() -> Q:
+    return Q(
+        pk__in=ApprovalRequest.objects.filter(status=RequestStatus.OPEN, overdue_at__lte=Now()).values("task")
+    )
+
+
+def _flagged() -> Q:
+    contradicted = Effect.objects.exclude(flag="").values_list("task")
+    return Q(pk__in=contradicted.union(unsatisfiable().values_list("task")))
+
+
+def _attention() -> Q:
+    return _failed() | Q(status__in=[Status.IN_DOUBT, Status.COMPENSATION_FAILED]) | _overdue() | _flagged()
+
+
+View = Literal["attention", "failed", "overdue", "flagged", "active", "waiting", "ended"]
+VIEWS: dict[View, tuple[str, Callable[[], Q]]] = {
+    "attention": ("Needs a person", _attention),
+    "failed": ("Can be retried", _failed),
+    "overdue": ("Overdue", _overdue),
+    "flagged": ("Flagged", _flagged),
+    "active": ("In progress", lambda: Q(status__in=[Status.QUEUED, Status.RUNNING, Status.COMPENSATING])),
+    "waiting": ("Waiting", lambda: Q(status=Status.WAITING)),
+    "ended": ("Ended", lambda: Q(ended_at__isnull=False)),
+}
+
+
+class TaskFilter(BaseModel):
+    view: View | None = None
+    # Part of a thread id or of a workflow's name.
+    q: Text = ""
+    status: Status | None = None
+    workflow: Text = ""
+    state: Text = ""
+    failed_in: Text = ""
+    cause: Text = ""
+    action: Text = ""
+    # What must have happened between `since` and `until`.
+    when: Literal["started", "completed", "failed", "approved"] = "started"
+    since: Moment | None = None
+    until: Moment | None = None
+    flagged: bool = False
+
+    @classmethod
+    def read(cls, query: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate({name: query[name] for name in cls.model_fields if query.get(name)})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise Invalid(f"{problem['loc'][0]}: {problem['msg']}.") from None
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True, include=set(TaskFilter.model_fields))
+
+    def query(self) -> str:
+        return urlencode(self.given())
+
+    def apply(self, tasks: QuerySet[Task]) -> QuerySet[Task]:
+        exact = {name: getattr(self, name) for name in ("status", "state", "failed_in", "cause", "action")}
+        tasks = tasks.filter(
+            **{name: value for name, value in (exact | {"workflow__name": self.workflow}).items() if value}
+        )
+        return tasks.filter(
+            VIEWS[self.view][1]() if self.view else Q(),
+            _flagged() if self.flagged else Q(),
+            Q(thread_id__icontains=self.q) | Q(workflow__name__icontains=self.q) if self.q else Q(),
+            self._period(),
+        )
+
+    def _period(self) -> Q:
+        def within(field: str) -> Q:
+            bounds = {f"{field}__gte": self.since, f"{field}__lt": self.until}
+            return Q(**{lookup: moment for lookup, moment in bounds.items() if moment})
+
+        match self.when:
+            case "completed":
+                return within("ended_at") & Q(status=Status.COMPLETED)
+            case "failed":
+                return Q(pk__in=Checkpoint.objects.filter(IS_FAILURE, within("at")).values("task"))
+            case "approved":
+                approved = ApprovalRequest.objects.filter(within("closed_at"), status=RequestStatus.APPROVED)
+                return Q(pk__in=approved.values("task"))
+        return within("created_at")
+
+
+def tasks_url(**wanted: Any) -> str:
+    return f"{reverse('agentflow:tasks')}?{TaskFilter(**wanted).query()}"

@@ -1,0 +1,104 @@
+"""The audit log across all tasks, as a page and as CSV."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from datetime import datetime, time, timedelta
+
+from django import forms
+from django.db.models import F, QuerySet
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from agentflow.accounts.access import Right, require
+from agentflow.machine.errors import Invalid
+from agentflow.machine.text import spell_out
+from agentflow.pages import paging
+from agentflow.pages.views import english_page
+from agentflow.records.models import AuditEntry
+
+PAGE_SIZE = 100
+EXPORT_BATCH = 2000
+COLUMNS = (
+    "at",
+    "thread_id",
+    "sequence",
+    "actor",
+    "action",
+    "result",
+    "comment",
+    "detail",
+    "trace_id",
+    "prev_hash",
+    "hash",
+)
+COMMON_ACTIONS = (
+    "start decision grant hand_over escalate effect retry cancel compensate rerun batch pause resume publish "
+    "add_user change_user set_password issue_token revoke_token"
+)
+
+
+class AuditFilter(forms.Form):
+    actor = forms.CharField(required=False)
+    action = forms.CharField(required=False, widget=forms.TextInput({"list": "actions"}))
+    thread_id = forms.CharField(label="Task", required=False)
+    since = forms.DateField(label="From", required=False, widget=forms.DateInput({"type": "date"}))
+    until = forms.DateField(label="To", required=False, widget=forms.DateInput({"type": "date"}))
+
+    def entries(self) -> QuerySet[AuditEntry]:
+        """Both dates count whole, in the reader's zone."""
+        if not self.is_valid():
+            name, problems = next(iter(self.errors.items()))
+            raise Invalid(f"{self[name].label}: {problems[0]}")
+        wanted = {name: value for name, value in self.cleaned_data.items() if value}
+        for name, lookup, days in (("since", "at__gte", 0), ("until", "at__lt", 1)):
+            if day := wanted.pop(name, None):
+                midnight = datetime.combine(day.replace(year=min(max(day.year, 1972), 9996)), time())
+                wanted[lookup] = timezone.make_aware(midnight + timedelta(days=days))
+        return AuditEntry.objects.annotate(thread_id=F("task__thread_id")).filter(**wanted)
+
+
+@english_page
+@require_safe
+def audit(request: HttpRequest) -> HttpResponse:
+    require(request.user, Right.READ_ALL)
+    form = AuditFilter(request.GET)
+    shown, cursor = paging.after(form.entries(), "-id", request.GET.get("cursor", ""), PAGE_SIZE)
+    context = {"form": form, "entries": shown, "cursor": cursor, "actions": COMMON_ACTIONS.split()}
+    return render(request, "agentflow/console/audit.html", context)
+
+
+@english_page
+@require_safe
+def audit_csv(request: HttpRequest) -> StreamingHttpResponse:
+    require(request.user, Right.READ_ALL)
+    headers = {"Content-Disposition": 'attachment; filename="audit.csv"'}
+    return StreamingHttpResponse(
+        _csv(AuditFilter(request.GET).entries()), content_type="text/csv; charset=utf-8", headers=headers
+    )
+
+
+def _csv(entries: QuerySet[AuditEntry]) -> Iterator[str]:
+    # Without the mark, a spreadsheet takes UTF-8 for something else.
+    yield "\N{BYTE ORDER MARK}" + _lines([COLUMNS])
+    cursor: str | None = ""
+    while cursor is not None:
+        batch, cursor = paging.after(entries, "id", cursor, EXPORT_BATCH)
+        yield _lines(
+            [entry.details.get("comment") if name == "comment" else getattr(entry, name) for name in COLUMNS]
+            for entry in batch
+        )
+
+
+def _lines(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: object) -> str:
+    """A spreadsheet would run one that starts like a formula."""
+    text = spell_out("" if value is None else str(value), keep="\n")
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

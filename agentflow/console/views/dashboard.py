@@ -1,0 +1,95 @@
+from datetime import timedelta
+
+from django.db.models import Count, Max, Sum
+from django.db.models.functions import Now
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_safe
+
+from agentflow.accounts.access import Right, may, require
+from agentflow.console import health
+from agentflow.console.charts import PERIODS, Period
+from agentflow.console.filters import TaskFilter, tasks_url
+from agentflow.pages.views import english_page, live
+from agentflow.records.models import Status, Task, Worker
+
+MOST_GROUPS = 12
+NEEDS_A_PERSON = (
+    ("Failed", "can be retried", Status.FAILED, {"view": "failed"}),
+    ("In doubt", "may have happened", Status.IN_DOUBT, {"status": Status.IN_DOUBT}),
+    (
+        "Compensation failed",
+        "effects still stand",
+        Status.COMPENSATION_FAILED,
+        {"status": Status.COMPENSATION_FAILED},
+    ),
+    ("Overdue approvals", "have waited long", Status.WAITING, {"view": "overdue"}),
+    ("Flagged", "stuck gate or late result", "escalated", {"view": "flagged"}),
+)
+_HOMES = {
+    Right.READ_ALL: "dashboard",
+    Right.DECIDE: "inbox",
+    Right.READ_OWN: "tasks",
+    Right.MANAGE_PEOPLE: "people",
+}
+
+
+@english_page
+@require_safe
+def home(request: HttpRequest) -> HttpResponse:
+    route = next((route for right, route in _HOMES.items() if may(request.user, right)), "account")
+    return redirect(f"agentflow:{route}")
+
+
+@english_page
+@require_safe
+def dashboard(request: HttpRequest) -> HttpResponse:
+    require(request.user, Right.READ_ALL)
+    period, workers = Period(_period_name(request)), list(Worker.objects.alive().order_by("started_at"))
+    failed = (
+        TaskFilter(view="failed")
+        .apply(Task.objects.all())
+        .values_list("workflow__name", "failed_in", "cause")
+    )
+    groups = failed.annotate(count=Count("id"), example=Max("reason"), last=Max("updated_at")).order_by(
+        "-count", "-last"
+    )
+    spend = Task.objects.filter(created_at__gte=period.since).values("workflow__name")
+    context = {
+        "troubles": health.troubles(workers),
+        "needs": [
+            (
+                title,
+                note,
+                tone,
+                TaskFilter.model_validate(wanted).apply(Task.objects.all()).count(),
+                tasks_url(**wanted),
+            )
+            for title, note, tone, wanted in NEEDS_A_PERSON
+        ],
+        "groups": [
+            (TaskFilter(view="failed", workflow=workflow, failed_in=state, cause=cause), *figures)
+            for workflow, state, cause, *figures in groups[:MOST_GROUPS]
+        ],
+        "periods": PERIODS,
+        "period": period,
+        "charts": period.charts(),
+        "spend": [
+            row | {"url": tasks_url(workflow=row["workflow__name"], since=period.since)}
+            for row in spend.annotate(tasks=Count("id"), spent=Sum("spent")).order_by("-spent", "-tasks")[
+                :MOST_GROUPS
+            ]
+        ],
+        "workers": workers,
+        "now": {
+            view: TaskFilter.model_validate({"view": view}).apply(Task.objects.all()).count()
+            for view in ("active", "waiting")
+        },
+    }
+    return live(request, "agentflow/console/dashboard.html", context)
+
+
+def _period_name(request: HttpRequest) -> str:
+    if (name := request.GET.get("period", "")) in PERIODS:
+        return name
+    return "day" if Task.objects.filter(created_at__lt=Now() - timedelta(hours=1)).exists() else "hour"

@@ -1,0 +1,158 @@
+"""One task: its overview, and a tab each for its state, effects, audit and trace."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_safe
+
+from agentflow.accounts.access import Right, may, readable_task
+from agentflow.console import commands, diagram, health
+from agentflow.console.banner import banner_for, recoverability
+from agentflow.console.timeline import timeline
+from agentflow.console.waterfall import waterfall
+from agentflow.engine.commands.command import why_not
+from agentflow.machine.errors import NotFound
+from agentflow.machine.snapshot import RESUMABLE
+from agentflow.machine.values import digest
+from agentflow.pages import diffs, files, paging
+from agentflow.pages.views import View, english_page, is_partial, live
+from agentflow.records import checkpoints, evidence
+from agentflow.records.models import Task
+from agentflow.records.verify import verify_task
+from approvals import audience
+from approvals.models import RequestStatus
+
+PAGE_SIZE = 50
+ATTEMPTS = 20
+LATEST = 10
+_OFFERED = (commands.Retry, commands.SendEvent, commands.Cancel, commands.Compensate, commands.Rerun)
+
+
+def about_task(view: Callable[..., HttpResponse]) -> View:
+    @wraps(view)
+    def found(request: HttpRequest, thread_id: str, **route: Any) -> HttpResponse:
+        return view(request, readable_task(request.user, thread_id), **route)
+
+    return english_page(require_safe(found))
+
+
+@about_task
+def overview(request: HttpRequest, task: Task) -> HttpResponse:
+    obstacle = health.obstacle(task)
+    seen = digest([task.updated_at.isoformat(), obstacle])[:16]
+    if is_partial(request) and request.GET.get("seen") == seen:
+        return HttpResponse(status=204)
+    snapshot = checkpoints.current(task)
+    banner = banner_for(task, snapshot, obstacle)
+    votes = ("decisions__by", "decisions__delegate")
+    requests = list(
+        task.approval_requests.prefetch_related(*votes).defer("subject").order_by("-created_at")[:LATEST]
+    )
+    approval = next((each for each in requests if each.status == RequestStatus.OPEN), None)
+    steps = (
+        task.checkpoints.filter(sequence__lte=task.sequence)
+        .order_by("sequence")
+        .values_list("state", "event", "next")
+    )
+    offers_retry = banner.command == "plain_retry" and may(request.user, Right.RECOVER)
+    context = {
+        "seen": seen,
+        "banner": banner,
+        "recoverability": recoverability(task, snapshot),
+        "preview": offers_retry and commands.preview_of(commands.Retry(task, request.user)),
+        "approval": approval,
+        "shortfall": approval and audience.shortfall(approval),
+        "requests": requests,
+        "flagged": task.effects.exclude(flag="").defer("arguments", "result")[:LATEST],
+        "effects": task.effects.select_related("grant")
+        .defer("arguments", "result", "grant__subject")
+        .order_by("-position")[:LATEST],
+        "reruns": task.reruns.only("thread_id", "rerun_of")[:LATEST],
+        "diagram": diagram.draw(task.program, list(steps)),
+        "timeline": timeline(task),
+    }
+    return live(request, "agentflow/console/task.html", heading(task) | context)
+
+
+@about_task
+def state(request: HttpRequest, task: Task, sequence: int | None = None) -> HttpResponse:
+    sequence = _existing(task, sequence)
+    before, snapshot = checkpoints.around(task, sequence)
+    first = max(min(sequence - PAGE_SIZE // 2, task.sequence - PAGE_SIZE + 1), 0)
+    rows = list(
+        task.checkpoints.filter(sequence__range=(first, first + PAGE_SIZE - 1))
+        .defer("delta")
+        .order_by("-sequence")
+    )
+    context = {
+        "checkpoints": rows,
+        "checkpoint": next(row for row in rows if row.sequence == sequence),
+        "snapshot": snapshot,
+        "changes": diffs.render(before.context if before else {}, snapshot.context, short=True),
+        "is_resumable": task.recoverable and snapshot.next in RESUMABLE,
+        "older": first - 1,
+        "newer": first + PAGE_SIZE,
+    }
+    return render(request, "agentflow/console/state.html", heading(task) | context)
+
+
+@about_task
+def snapshot_json(request: HttpRequest, task: Task, sequence: int) -> HttpResponse:
+    snapshot = checkpoints.around(task, _existing(task, sequence))[1]
+    return JsonResponse(snapshot.to_json(), json_dumps_params={"indent": 2})
+
+
+@about_task
+def file(request: HttpRequest, task: Task, sequence: int, sha256: str) -> HttpResponse:
+    return files.serve(checkpoints.around(task, _existing(task, sequence))[1].context, sha256)
+
+
+@about_task
+def effects(request: HttpRequest, task: Task) -> HttpResponse:
+    ledger = task.effects.select_related("grant").defer("grant__subject")
+    shown, cursor = paging.after(ledger, "-position", request.GET.get("cursor", ""), ATTEMPTS)
+    return render(
+        request, "agentflow/console/effects.html", heading(task) | {"effects": shown, "cursor": cursor}
+    )
+
+
+@about_task
+def audit(request: HttpRequest, task: Task) -> HttpResponse:
+    shown, cursor = paging.after(task.audit.all(), "-sequence", request.GET.get("cursor", ""), PAGE_SIZE)
+    context = {"entries": shown, "cursor": cursor, "problems": verify_task(task)}
+    return render(request, "agentflow/console/task_audit.html", heading(task) | context)
+
+
+@about_task
+def trace(request: HttpRequest, task: Task) -> HttpResponse:
+    roots = task.spans.filter(parent_id=None)
+    attempts, cursor = paging.after(roots, "-started_at", request.GET.get("cursor", ""), ATTEMPTS)
+    context = {"rows": waterfall(task, attempts[::-1]), "cursor": cursor}
+    return render(request, "agentflow/console/trace.html", heading(task) | context)
+
+
+@about_task
+def evidence_file(request: HttpRequest, task: Task) -> HttpResponse:
+    saved_as = content_disposition_header(True, f"{task.thread_id}.evidence.json")
+    return HttpResponse(
+        evidence.export(task), content_type="application/json", headers={"Content-Disposition": saved_as}
+    )
+
+
+def heading(task: Task) -> dict[str, Any]:
+    """The commands that fit the task's table, each with why it cannot be given now."""
+    offered = (c for c in _OFFERED if c is not commands.SendEvent or task.program.outside_events)
+    return {
+        "task": task,
+        "commands": [(c.title, f"agentflow:{c.name}", why_not(c.name, task)) for c in offered],
+    }
+
+
+def _existing(task: Task, sequence: int | None) -> int:
+    if sequence is not None and sequence > task.sequence:
+        raise NotFound(f"The task's last checkpoint is {task.sequence}.")
+    return task.sequence if sequence is None else sequence

@@ -1,0 +1,102 @@
+"""One command for many tasks. A batch is fixed when it is previewed, and workers carry it out."""
+
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+from uuid import UUID
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import Count, QuerySet
+from django.db.models.functions import Now
+
+from agentflow.engine.commands.command import require_reason, why_not
+from agentflow.engine.commands.retry import retry
+from agentflow.engine.commands.stop import cancel, compensate
+from agentflow.machine.errors import Conflict, Invalid, NotFound, Refused, TooLarge
+from agentflow.machine.values import storable_text
+from agentflow.records import audit
+from agentflow.records.models import Batch, BatchItem, ItemStatus, Task
+
+COMMANDS: dict[str, Callable[..., Task]] = {"retry": retry, "cancel": cancel, "compensate": compensate}
+MAX_TASKS = 10_000
+KEEP_PREVIEWS = timedelta(days=1)
+EVERY_SECONDS = 0.25
+# Between these a worker notices that it has been asked to stop.
+AT_A_TIME = 100
+
+logger = logging.getLogger(__name__)
+
+
+@transaction.atomic
+def preview_batch(command: str, tasks: QuerySet[Task], *, by: AbstractBaseUser | None = None) -> Batch:
+    """Changes no task. One that matches only later is never part of it."""
+    if command not in COMMANDS:
+        raise Invalid(f"command must be {' or '.join(COMMANDS)}.")
+    needed = ("status", "recoverable", "ended_at", "goal", "sequence")
+    found = list(tasks.select_related(None).defer(None).only(*needed).order_by("created_at")[: MAX_TASKS + 1])
+    if len(found) > MAX_TASKS:
+        raise TooLarge(f"More than {MAX_TASKS:,} tasks match, which is the limit. Narrow the filter.")
+    Batch.objects.filter(started_at=None, created_at__lt=Now() - KEEP_PREVIEWS).delete()
+    batch = Batch.objects.create(command=command, by_id=by.pk if by else None)
+    items = (
+        BatchItem(batch=batch, task=task, sequence=task.sequence, message=why_not(command, task))
+        for task in found
+    )
+    BatchItem.objects.bulk_create(map(_with_status, items), batch_size=1000)
+    return batch
+
+
+@transaction.atomic
+def start_batch(batch_id: UUID, *, reason: str, by: AbstractBaseUser | None = None) -> Batch:
+    require_reason(reason)
+    batch = find_batch(batch_id, Batch.objects.select_for_update())
+    if batch.started_at:
+        raise Conflict("This batch has been started already.")
+    count = batch.items.filter(status=ItemStatus.READY).update(status=ItemStatus.PENDING)
+    Batch.objects.filter(pk=batch.pk).update(started_at=Now(), reason=storable_text(reason), by=by)
+    audit.record_system(by, "batch", batch.command, batch=str(batch.pk), tasks=count, comment=reason)
+    return find_batch(batch_id)
+
+
+def find_batch(batch_id: UUID, among: QuerySet[Batch] | None = None) -> Batch:
+    if batch := (Batch.objects.all() if among is None else among).filter(pk=batch_id).first():
+        return batch
+    raise NotFound("There is no such batch. A preview that is never started is kept for a day.")
+
+
+def progress(batch: Batch) -> dict[str, int]:
+    counts = dict.fromkeys(ItemStatus.values, 0) | dict(
+        batch.items.values_list("status").annotate(Count("id"))
+    )
+    return counts | {"total": sum(counts.values())}
+
+
+def work_through_batches() -> int:
+    """A task's command and its result commit together, so a crash neither repeats nor skips one."""
+    pending = BatchItem.objects.filter(status=ItemStatus.PENDING).select_related("batch__by").order_by("id")
+    for count in range(AT_A_TIME):
+        with transaction.atomic():
+            if (item := pending.select_for_update(skip_locked=True, of=["self"]).first()) is None:
+                return count
+            item.status, item.message = _carry_out(item)
+            item.save(update_fields=["status", "message"])
+    return AT_A_TIME
+
+
+def _with_status(item: BatchItem) -> BatchItem:
+    item.status = ItemStatus.REFUSED if item.message else ItemStatus.READY
+    return item
+
+
+def _carry_out(item: BatchItem) -> tuple[ItemStatus, str]:
+    batch = item.batch
+    try:
+        task = COMMANDS[batch.command](item.task_id, reason=batch.reason, by=batch.by, sequence=item.sequence)
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception as error:
+        if not isinstance(error, Refused):
+            logger.exception("A batch could not %s a task.", batch.command)
+        return ItemStatus.REFUSED, storable_text(str(error))
+    return ItemStatus.DONE, f"{task.get_status_display()} in {task.state}."

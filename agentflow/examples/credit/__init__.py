@@ -1,0 +1,1 @@
+"""Credit an account, with more approvers the more it is."""

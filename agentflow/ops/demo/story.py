@@ -1,0 +1,159 @@
+"""The demo's tasks. Each really runs, on a clock set back by up to a day, and each failure is a real one."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from aiosmtpd.smtp import SMTP, Envelope
+from django.conf import settings
+
+from agentflow import engine
+from agentflow.accounts.roles import User
+from agentflow.engine.clock import Clock, ClockTimestamp
+from agentflow.engine.inline import InlineHost
+from agentflow.engine.steps import Stepper, due_tasks
+from agentflow.home import Home
+from agentflow.ops.demo.mailbox import Mailbox, serving
+from agentflow.records.models import Task
+from approvals.decisions import decide
+from approvals.requests import open_request
+
+TEAMS = ("north", "south", "east", "west", "partners", "retail")
+
+
+class HangsUp(Mailbox):
+    """Takes the message, and drops the connection before saying so."""
+
+    async def handle_DATA(self, server: SMTP, session: Any, envelope: Envelope) -> str:
+        reply = await super().handle_DATA(server, session, envelope)
+        assert server.transport is not None
+        server.transport.close()
+        return reply
+
+
+class Story:
+    def __init__(self, home: Home, people: dict[str, User]) -> None:
+        self.home, self.people, self.host = home, people, InlineHost()
+
+    def play(self) -> None:
+        Clock.behind = timedelta(hours=22)
+        try:
+            self.a_quiet_day()
+            self.a_bad_hour()
+            self.a_new_morning()
+        finally:
+            Clock.behind = timedelta()
+        self.host.die()
+
+    def a_quiet_day(self) -> None:
+        operator = self.people["operator"]
+        self.tell(self.order(1004, "chair"), "shipped", after=50)
+        self.credit("Acme", 12, "Late delivery")
+        self.decide(
+            self.credit("Corvid Labs", 140, "Damaged goods"),
+            35,
+            edits={"euros": 120},
+            comment="One was intact.",
+        )
+        self.decide(self.report("report-q1", 1, "board", "finance"), 95)
+        for number in (1005, 1006, 1007):
+            self.order(number, "chair" if number % 2 else "desk-lamp")
+        for number, minutes in ((1005, 70), (1007, 5), (1006, 8)):
+            self.tell(f"order-{number}", "shipped", after=minutes)
+        self.decide(self.credit("Delta Foods", 95, "Late delivery"), 12)
+        self.order(1010, "chair", quantity=40)
+        self.decide(
+            self.report("report-q1-press", 1, "press"),
+            60,
+            "reject",
+            comment="Not before the board has seen it.",
+        )
+        self.tell(self.order(1011), "lost", after=110)
+        self.credit("Ivy Clinic", 310, "Late delivery")
+        self.credit("Birch & Co", 18, "Billing error")
+        self.decide(
+            self.credit("Elm Street Books", 480, "Billing error"), 45, "reject", comment="Credited last week."
+        )
+        engine.cancel(self.order(1012), reason="Ordered twice by mistake.", by=operator)
+        self.tell(self.order(1008), "shipped", after=130)
+        self.tell(self.order(1009), "shipped", after=20)
+        self.decide(self.credit("Juniper Hotel", 75, "Damaged goods"), 55)
+
+    def a_bad_hour(self) -> None:
+        with serving(HangsUp(self.home.mailbox)) as port, self.mail_at(port):
+            self.decide(self.report("report-q1-auditors", 1, "auditors"), 25)
+        reports = [self.report(f"report-q1-{team}", 1, team) for team in TEAMS]
+        with self.outage():
+            for report in reports:
+                self.decide(report, 7)
+            engine.compensate("order-1009", reason="The batch is recalled.", by=self.people["operator"])
+            self.run()
+
+    def a_new_morning(self) -> None:
+        self.decide(self.credit("Fjord Travel", 2400, "Billing error"), 15)
+        self.credit("Granite Works", 25_000, "Damaged goods")
+        self.credit("Harbour Cafe", 60)
+        for number in (1001, 1002, 1003):
+            self.order(number)
+        self.report("report-q2", 2, "board", "finance", "sales")
+        self.report("report-q3", 3, "finance", "sales")
+        self.report("report-q4", 4, "finance")
+
+    def credit(self, customer: str, euros: int, why: str = "") -> Task:
+        given = {"customer": customer, "euros": euros} | ({"why": why} if why else {})
+        return self.start("credit", f"credit-{customer.split()[0].lower()}", given)
+
+    def order(self, number: int, sku: str = "desk-lamp", quantity: int = 2) -> Task:
+        given = {"order_id": str(number), "sku": sku, "quantity": quantity, "account": "office"}
+        return self.start("order", f"order-{number}", given | {"email": "office@example.com"})
+
+    def report(self, thread_id: str, quarter: int, *readers: str) -> Task:
+        return self.start(
+            "report", thread_id, {"quarter": quarter, "recipients": [f"{r}@example.com" for r in readers]}
+        )
+
+    def start(self, workflow: str, thread_id: str, given: dict[str, Any]) -> Task:
+        self.wait(14)
+        task = engine.start(workflow, given, thread_id=thread_id, by=self.people["agent"])
+        self.run()
+        return task
+
+    def decide(self, task: Task, after: int, decision: str = "approve", **said: Any) -> None:
+        self.wait(after)
+        request = open_request(task)
+        assert request is not None
+        decide(request.pk, decision, by=self.people["approver"], digest=request.digest, **said)
+        self.run()
+
+    def tell(self, task: Task | str, event: str, after: int) -> None:
+        self.wait(after)
+        engine.send_event(
+            task, event, data={"tracking": f"TRK-{Task.objects.count():04}"}, by=self.people["agent"]
+        )
+        self.run()
+
+    def wait(self, minutes: float) -> None:
+        Clock.behind -= timedelta(minutes=minutes)
+
+    def run(self) -> None:
+        """A backoff is waited out on the story's clock."""
+        while task := due_tasks().annotate(clock=ClockTimestamp()).first():
+            assert task.due_at is not None
+            Clock.behind -= max(task.due_at - Clock(task.clock).now(), timedelta())
+            Stepper(self.host).run_one()
+
+    @contextmanager
+    def outage(self) -> Iterator[None]:
+        # A port that is ours and is not listened on refuses every connection.
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            with self.mail_at(closed.getsockname()[1]):
+                yield
+
+    @contextmanager
+    def mail_at(self, port: int) -> Iterator[None]:
+        usual, settings.EMAIL_PORT = settings.EMAIL_PORT, port
+        yield
+        settings.EMAIL_PORT = usual

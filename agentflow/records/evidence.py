@@ -1,0 +1,107 @@
+"""One task's record as a file that can be checked with no database. All of it hangs on its two chains."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from agentflow.machine.errors import Invalid
+from agentflow.machine.files import files_in
+from agentflow.machine.values import Data, digest
+from agentflow.records.models import AuditEntry, Checkpoint, Grant, StoredFile, Task
+from agentflow.records.verify import first_bad
+
+FORMAT = "agentflow-evidence-1"
+
+_CHECKPOINT = ("sequence", "state", "event", "next", "delta", "at", "format", "prev_hash", "hash")
+_AUDIT = ("sequence", "actor", "action", "result", "detail", "trace_id", "at", "prev_hash", "hash")
+
+
+def export(task: Task) -> str:
+    """Up to the heads that `task` has, so it is whole even while the task runs."""
+    entries = list(task.audit.filter(sequence__lte=task.audit_sequence).order_by("sequence"))
+    details = [entry.details for entry in entries]
+    grants = Grant.objects.filter(pk__in=[d["grant"] for d in details if "grant" in d]).order_by("at")
+    effects = task.effects.filter(key__in=[d["key"] for d in details if "arguments" in d]).order_by(
+        "position"
+    )
+    approved = StoredFile.objects.filter(
+        pk__in=[f.sha256 for g in grants for f in files_in(g.subject) if f.sha256.isalnum()]
+    )
+    document = {
+        "format": FORMAT,
+        "task": task.pk,
+        "thread_id": task.thread_id,
+        "heads": {
+            "checkpoint": [task.sequence, task.checkpoint_hash],
+            "audit": [task.audit_sequence, task.audit_hash],
+        },
+        "table": task.version.definition,
+        "checkpoints": list(
+            task.checkpoints.filter(sequence__lte=task.sequence).order_by("sequence").values(*_CHECKPOINT)
+        ),
+        "audit": [{name: getattr(entry, name) for name in _AUDIT} for entry in entries],
+        "approved": {str(grant.pk): grant.subject for grant in grants},
+        "arguments": {effect.key: effect.arguments for effect in effects},
+        "files": {file.sha256: base64.b64encode(file.content).decode() for file in approved},
+    }
+    return json.dumps(document, indent=1, default=str)
+
+
+def check(content: bytes) -> str:
+    """A summary, or `Invalid` naming what does not hold."""
+    try:
+        document = json.loads(content)
+        if document["format"] != FORMAT:
+            raise Invalid(f"This version reads only the format {FORMAT}.")
+        if problems := list(_problems(document)):
+            raise Invalid("\n".join(problems))
+        return (
+            f"The evidence for {document['thread_id']} is intact: "
+            f"{len(document['checkpoints']):,} checkpoints, "
+            f"{len(document['audit']):,} audit entries, {len(document['approved']):,} approvals, "
+            f"{len(document['files']):,} files. "
+            f"Its audit chain ends in {document['heads']['audit'][1]}."
+        )
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise Invalid(f"This is not a whole evidence file ({type(error).__name__}: {error}).") from None
+
+
+def _problems(document: Data) -> Iterator[str]:
+    def fields(row: Data) -> Data:
+        return row | {"task_id": UUID(document["task"]), "at": datetime.fromisoformat(row["at"])}
+
+    checkpoints = [Checkpoint(**fields(row)) for row in document["checkpoints"]]
+    entries = [AuditEntry(**fields(row)) for row in document["audit"]]
+    heads = document["heads"]
+    broken = [
+        first_bad("checkpoint", checkpoints, *heads["checkpoint"]),
+        first_bad("audit entry", entries, *heads["audit"]),
+    ]
+    if any(broken):
+        yield from filter(None, broken)
+        return
+    details = [entry.details for entry in entries]
+    moves = [(e.action, e.result) for e, d in zip(entries, details, strict=True) if "checkpoint" in d]
+    if moves != [(checkpoint.event, checkpoint.state) for checkpoint in checkpoints]:
+        yield "The checkpoints are not those that the audit chain records."
+    if (details[0]["thread_id"], details[0]["table"]) != (document["thread_id"], digest(document["table"])):
+        yield "The thread id or the table is not the one that the task started with."
+    granted = {d["grant"]: d["digest"] for d in details if "grant" in d and "digest" in d}
+    yield from _compare("approved subject", granted, document["approved"])
+    yield from _compare(
+        "effect", {d["key"]: d["arguments"] for d in details if "arguments" in d}, document["arguments"]
+    )
+    referred_to = {file.sha256 for file in files_in(document["approved"])}
+    for sha256, encoded in document["files"].items():
+        if hashlib.sha256(base64.b64decode(encoded)).hexdigest() != sha256 or sha256 not in referred_to:
+            yield f"file {sha256} is not one that was approved."
+
+
+def _compare(noun: str, audited: dict[str, str], given: dict[str, Any]) -> Iterator[str]:
+    for name in audited | given:
+        if name not in given or digest(given[name]) != audited.get(name):
+            yield f"{noun} {name} is not what the audit chain records."

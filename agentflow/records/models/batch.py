@@ -1,0 +1,41 @@
+from uuid import uuid4
+
+from django.conf import settings
+from django.db import models
+from django.db.models.functions import Now
+
+from agentflow.records.models.task import Task
+
+
+class Batch(models.Model):
+    """One command for many tasks. Until it is started it is only a preview."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    command = models.CharField(max_length=20)
+    by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    reason = models.TextField(default="")
+    created_at = models.DateTimeField(db_default=Now())
+    started_at = models.DateTimeField(null=True)
+
+
+class ItemStatus(models.TextChoices):
+    READY = "ready"
+    PENDING = "pending"
+    DONE = "done"
+    REFUSED = "refused"
+
+
+class BatchItem(models.Model):
+    batch = models.ForeignKey(Batch, models.CASCADE, related_name="items")
+    task = models.ForeignKey(Task, models.PROTECT, related_name="+")
+    # The checkpoint that the preview saw. A task that has moved on since is refused.
+    sequence = models.IntegerField()
+    status = models.CharField(max_length=10, choices=ItemStatus.choices)
+    message = models.TextField(default="")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["id"], name="agentflow_item_pending", condition=models.Q(status="pending"))
+        ]
