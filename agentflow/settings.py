@@ -110,6 +110,7 @@ INSTALLED_APPS = [
     "agentflow.pages",
     "agentflow.engine",
     "agentflow.records",
+    "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
@@ -135,6 +136,8 @@ MIDDLEWARE = [
 ROOT_URLCONF = "agentflow.urls"
 # The engine's limit on an input, with room for JSON that is spaced out.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 1024 * 1024
+# The editor sends a whole table as one form.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 100_000
 
 # A wheel carries templates and static files inside agentflow.pages; a checkout has them at its top.
 _top = Path(__file__).parent.parent

@@ -1,5 +1,6 @@
 from django.urls import URLPattern, URLResolver, include, path
 
+from agentflow.console.tables.admin import site
 from agentflow.ops.demo.views import mailbox, mailbox_attachment
 from agentflow.ops.health import healthz
 
@@ -13,6 +14,6 @@ _routes: list[URLPattern | URLResolver] = [
     path("mailbox/<str:key>/<int:number>/", mailbox_attachment, name="mailbox-attachment"),
 ]
 
-urlpatterns = [path("", include((_routes, "agentflow")))]
+urlpatterns = [path("", include((_routes, "agentflow"))), path("admin/", site.urls)]
 handler404 = "agentflow.pages.views.missing"
 handler500 = "agentflow.pages.views.broken"

@@ -20,6 +20,8 @@ class Right(Enum):
     RECOVER = "recover tasks", (Role.OPERATOR,)
     DECIDE = gettext_noop("decide requests"), (Role.APPROVER,)
     ACT_FOR = "act on behalf of somebody", (Role.DELEGATE,)
+    READ_TABLES = "read tables", (Role.ADMIN, Role.OPERATOR, Role.AUDITOR)
+    PUBLISH = "change tables", (Role.ADMIN,)
     MANAGE_PEOPLE = "manage people", (Role.ADMIN,)
 
     def __init__(self, words: str, roles: tuple[Role, ...]) -> None:

@@ -50,6 +50,7 @@ class Resolution(Command):
     happened: bool
     result: dict[str, Any] | None = None
     event: str | None = None
+    attempt: int | None = None
 
 
 class Reason(Body):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from agentflow.machine import events
 from agentflow.machine.snapshot import Next, Snapshot
-from agentflow.records.models import Status, Task
+from agentflow.records.models import Goal, Status, Task
 
 _ADVICE = {
     events.ERROR: "Mend the cause, and retry. Effects that are done are kept, not repeated.",
@@ -12,7 +12,7 @@ _ADVICE = {
     events.REJECT: "Retrying asks the same again. For a new draft, go further back; to drop it, cancel.",
     events.BUDGET_EXCEEDED: "No retry restores the budget. Cancel or compensate, and start a task with more.",
     "approval_required": "Nothing unapproved has run. Retry from the gate's checkpoint, to have it approved.",
-    "effect_conflict": "Retry, and say whether to keep the effect that is done or to redo it.",
+    "effect_conflict": "Retry with the arguments corrected, or keep or redo an effect that is its own.",
     "bad_result": "The effect has happened. Retry, keeping it, with its result as a correction.",
     "secret_unavailable": "Restore the secret key, or retry with the secret as a correction.",
 }
@@ -47,6 +47,7 @@ def banner_for(task: Task, snapshot: Snapshot, obstacle: str) -> Banner:
             advice = "Ask the provider whether it happened, and record the answer."
             if task.due_at or task.lease_token:
                 advice = "Its check is being asked and may settle it. If you know already, record the answer."
+            advice += " The task is cancelled once that is settled." if task.goal == Goal.CANCEL else ""
             return Banner(
                 "Stopped, so as not to repeat an effect",
                 f"{task.reason} {obstacle}".strip(),
@@ -84,7 +85,7 @@ def recoverability(task: Task, snapshot: Snapshot) -> str:
         )
         return f"Recoverable, because {allows}. {used}"
     if task.status != Status.FAILED:
-        return "Not recoverable: a task that has ended never resumes." if task.ended_at else ""
+        return "Not recoverable: a task that has ended never resumes." if task.is_terminal else ""
     if snapshot.sequence >= table.max_steps:
         return f"Not recoverable: it has reached the table's limit of {table.max_steps} steps."
     if rows and all(row.guard for row in rows):

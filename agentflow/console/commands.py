@@ -53,8 +53,8 @@ class Command(forms.Form):
     name: ClassVar[str]
     title: ClassVar[str]
     button: ClassVar[str]
-    # Its preview depends on what is filled in, so it runs only with what was last previewed.
-    is_live: ClassVar[bool] = False
+    # The fields, by the start of their names, that its preview depends on. It runs only as last previewed.
+    live_fields: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, task: Task, by: User, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -66,23 +66,22 @@ class Command(forms.Form):
         pass
 
     def choices(self) -> Data:
-        """What is filled in besides the reason. Raises `Invalid` if any of that is wrong."""
+        """What is filled in besides the reason."""
+        return {name: self.choice(name) for name in self.fields if name != "reason"}
+
+    def choice(self, name: str) -> Any:
         try:
-            return {
-                name: field.clean(self[name].value())
-                for name, field in self.fields.items()
-                if name != "reason"
-            }
+            return self.fields[name].clean(self[name].value())
         except forms.ValidationError as error:
             raise Invalid(error.messages[0]) from None
 
     def fingerprint(self) -> str:
-        given = {name: self[name].value() for name in self.fields if name != "reason" and self[name].value()}
-        return (
-            digest({name: str(value).splitlines() for name, value in given.items()})
-            if given and self.is_live
-            else ""
-        )
+        given = {name: self[name].value() for name in self.fields if name.startswith(self.live_fields)}
+        return digest(chosen) if (chosen := {k: str(v).splitlines() for k, v in given.items() if v}) else ""
+
+    def basis(self) -> int:
+        """Counts whatever else makes its page stale, and adds no checkpoint."""
+        return 0
 
     def preview(self) -> Data:
         return {"standing": preview_compensation(self.task)}
@@ -100,7 +99,8 @@ class Command(forms.Form):
 
 
 class Retry(Command):
-    name, title, button, is_live = "retry", "Retry", "Retry as previewed", True
+    name, title, button = "retry", "Retry", "Retry as previewed"
+    live_fields = ("checkpoint", "effect:", "context")
 
     def add_fields(self) -> None:
         resumable = (
@@ -178,7 +178,11 @@ class Rerun(Command):
         )
 
     def preview(self) -> Data:
-        return super().preview() | {"input": checkpoints.around(self.task, 0)[1].context}
+        reruns = self.task.reruns.defer("base").order_by("created_at")[:LATEST]
+        return super().preview() | {"input": checkpoints.around(self.task, 0)[1].context, "reruns": reruns}
+
+    def basis(self) -> int:
+        return self.task.reruns.count()
 
     def run(self, **said: Any) -> tuple[Task, str]:
         return engine.rerun(
@@ -187,7 +191,8 @@ class Rerun(Command):
 
 
 class SendEvent(Command):
-    name, title, button, is_live = "event", "Send an event", "Send the event", True
+    name, title, button = "event", "Send an event", "Send the event"
+    live_fields = ("event", "data")
 
     def add_fields(self) -> None:
         names = self.task.program.outside_events
@@ -213,6 +218,7 @@ class SendEvent(Command):
 
 class Resolve(Command):
     name, title, button = "resolve", "Resolve an unknown effect", "Record this answer"
+    live_fields = ("result",)
 
     def __init__(self, task: Task, *arguments: Any, effect_id: UUID, **options: Any) -> None:
         if (effect := task.effects.filter(pk=effect_id).first()) is None:
@@ -235,16 +241,21 @@ class Resolve(Command):
                 "If it happened, its result", "What the action would have returned, if later steps need that."
             )
 
+    def basis(self) -> int:
+        return self.task.effects.values_list("attempts", flat=True).get(pk=self.effect.pk)
+
     def preview(self) -> Data:
+        result = self.choice("result") if "result" in self.fields else None
+
         def after(**how: Any) -> Task:
             return self.rehearse(lambda: engine.resolve(self.effect.pk, reason="Preview", **how))[1]
 
         outcomes = [
-            (f"If it happened, with {name}", after(happened=True, event=name))
+            (f"If it happened, with {name}", after(happened=True, result=result, event=name))
             for name in self.emits
             if len(self.emits) > 1
         ]
-        outcomes = outcomes or [("If it happened", after(happened=True))]
+        outcomes = outcomes or [("If it happened", after(happened=True, result=result))]
         return {"effect": self.effect, "outcomes": [*outcomes, ("If it did not", after(happened=False))]}
 
     def run(self, **said: Any) -> tuple[Task, str]:

@@ -48,7 +48,7 @@ def _attention() -> Q:
     return _failed() | Q(status__in=[Status.IN_DOUBT, Status.COMPENSATION_FAILED]) | _overdue() | _flagged()
 
 
-View = Literal["attention", "failed", "overdue", "flagged", "active", "waiting", "ended"]
+View = Literal["attention", "failed", "overdue", "flagged", "active", "waiting", "unfinished", "ended"]
 VIEWS: dict[View, tuple[str, Callable[[], Q]]] = {
     "attention": ("Needs a person", _attention),
     "failed": ("Can be retried", _failed),
@@ -56,6 +56,7 @@ VIEWS: dict[View, tuple[str, Callable[[], Q]]] = {
     "flagged": ("Flagged", _flagged),
     "active": ("In progress", lambda: Q(status__in=[Status.QUEUED, Status.RUNNING, Status.COMPENSATING])),
     "waiting": ("Waiting", lambda: Q(status=Status.WAITING)),
+    "unfinished": ("Not ended", lambda: Q(ended_at=None)),
     "ended": ("Ended", lambda: Q(ended_at__isnull=False)),
 }
 
@@ -66,6 +67,7 @@ class TaskFilter(BaseModel):
     q: Text = ""
     status: Status | None = None
     workflow: Text = ""
+    version: Annotated[int, Field(ge=1, le=10**9)] | None = None
     state: Text = ""
     failed_in: Text = ""
     cause: Text = ""
@@ -93,7 +95,13 @@ class TaskFilter(BaseModel):
     def apply(self, tasks: QuerySet[Task]) -> QuerySet[Task]:
         exact = {name: getattr(self, name) for name in ("status", "state", "failed_in", "cause", "action")}
         tasks = tasks.filter(
-            **{name: value for name, value in (exact | {"workflow__name": self.workflow}).items() if value}
+            **{
+                name: value
+                for name, value in (
+                    exact | {"workflow__name": self.workflow, "version__number": self.version}
+                ).items()
+                if value
+            }
         )
         return tasks.filter(
             VIEWS[self.view][1]() if self.view else Q(),

@@ -111,7 +111,8 @@ def tell(entry: AuditEntry) -> Line | None:
             quote,
         )
     if actor != SYSTEM:
-        return Line(f"{actor} {_VERBS.get(entry.action, f'sent {entry.action}')}", quote)
+        verb = "outside" not in detail and _VERBS.get(entry.action)
+        return Line(f"{actor} {verb or f'sent {entry.action}'}", quote)
     notes = [detail.get("error"), "reusing the effect that was done" if "reused" in detail else ""]
     return Line(", ".join(filter(None, [f"→ {entry.action}", *notes])), is_bad="error" in detail)
 

@@ -28,6 +28,7 @@ from agentflow.machine.values import Data, digest, storable_text
 from agentflow.records import audit, checkpoints
 from agentflow.records.audit import SYSTEM
 from agentflow.records.models import Effect, Goal, Grant, OutsideEvent, Pause, Task
+from agentflow.records.models.checkpoint import SEAL
 
 
 class Change:
@@ -98,7 +99,14 @@ class Change:
         self.write.add(checkpoints.append(self.task, before, after, event, self.clock.now()))
         self.history.add(after)
         self.snapshot = after
-        self.audit(actor, event, after.state, checkpoint=after.sequence, **detail)
+        self.audit(
+            actor,
+            event,
+            after.state,
+            checkpoint=after.sequence,
+            seal=self.task.checkpoint_hash[:SEAL],
+            **detail,
+        )
         self._follow(after)
 
     def grant(self, subject: Data, by: list[str], approval_id: UUID | None = None) -> None:
@@ -201,7 +209,7 @@ class Change:
             event = Event(held.name, held.data, held.by)
             if self.accepts(event):
                 held.is_held, self.task.held = False, self.task.held - 1
-                self.apply(event, id=held.event_id)
+                self.apply(event, id=held.event_id, outside=True)
                 return True
         return False
 

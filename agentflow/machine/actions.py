@@ -108,6 +108,8 @@ class Action(Generic[P, R]):
             "schema_hash": self.signature.hash,
             "summary": " ".join(inspect.cleandoc(self.__doc__ or "").split("\n\n")[0].split()),
             "needs_approval": self.needs_approval,
+            "has_check": self.checker is not None,
+            "key": sorted(self._key_parameters()) if self.key else None,
             "has_undo": self.undoer is not None,
         }
 

@@ -1,9 +1,18 @@
 """A state table as its author wrote it."""
 
 import re
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
 
 ANY_STATE = "*"
 TOOL = "@tool"
@@ -28,6 +37,20 @@ def to_seconds(value: Any) -> Any:
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION_PART, value))
 
 
+def to_duration(seconds: float) -> str:
+    whole = (unit for unit in "dhms" if seconds and seconds % _UNITS[unit] == 0)
+    unit = next(whole, "")
+    return f"{seconds / _UNITS[unit]:.0f}{unit}" if unit else f"{Decimal(repr(seconds)).normalize():f}"
+
+
+def _text(text: str) -> str:
+    if found := re.search(
+        r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]", text := text.replace("\r\n", "\n")
+    ):
+        raise ValueError(f"This holds the control character U+{ord(found[0]):04X}")
+    return text
+
+
 def _printable(text: str) -> str:
     if not text.isprintable():
         raise ValueError(f"{text!r} holds a line break or an invisible character")
@@ -40,7 +63,10 @@ def _workflow_name(name: str) -> str:
     return name
 
 
-Seconds = Annotated[float, BeforeValidator(to_seconds), Field(ge=0, le=_MAX_SECONDS)]
+_AS_WRITTEN = PlainSerializer(lambda seconds, info: to_duration(seconds) if info.context else seconds)
+
+Seconds = Annotated[float, BeforeValidator(to_seconds), Field(ge=0, le=_MAX_SECONDS), _AS_WRITTEN]
+Text = Annotated[str, AfterValidator(_text)]
 Period = Annotated[Seconds, Field(gt=0)]
 Name = Annotated[str, Field(max_length=MAX_NAME), AfterValidator(_printable)]
 Names = tuple[Name, ...]
@@ -66,12 +92,12 @@ class Part(BaseModel):
 class Row(Part):
     state: Annotated[Name, Field(min_length=1)]
     event: Name = ""
-    guard: str = ""
+    guard: Text = ""
     action: Name = ""
     next: Annotated[Name, Field(min_length=1)]
-    params: dict[Name, str] = Field(default={}, alias="with")
-    sets: dict[Name, str] = Field(default={}, alias="set")
-    notes: str = ""
+    params: dict[Name, Text] = Field(default={}, alias="with")
+    sets: dict[Name, Text] = Field(default={}, alias="set")
+    notes: Text = ""
 
 
 class Escalation(Part):
@@ -84,7 +110,7 @@ class Escalation(Part):
 class Rule(Part):
     """Overrides part of a gate's policy when its condition holds."""
 
-    when: str
+    when: Text
     groups: Names | None = None
     quorum: Quorum | None = None
     allow_requester: bool | None = None
@@ -93,7 +119,7 @@ class Rule(Part):
 
 
 class Policy(Part):
-    title: str = ""
+    title: Text = ""
     subject: Names | None = None
     editable: Names = ()
     groups: Names = ()
@@ -106,7 +132,7 @@ class Policy(Part):
 
 
 class Question(Part):
-    prompt: str
+    prompt: Text
     into: Annotated[Name, Field(min_length=1)]
     groups: Names = ()
     type: Literal["text", "number", "integer", "boolean"] = "text"
@@ -124,18 +150,24 @@ class StateSettings(Part):
 
 class Table(Part):
     name: Annotated[Name, AfterValidator(_workflow_name)] = ""
-    description: str = ""
+    description: Text = ""
     max_retries: Annotated[int, Field(ge=0, le=1000)] = 5
     max_steps: Annotated[int, Field(ge=1, le=1_000_000)] = 1000
     backoff: Seconds = 1.0
     secret: Names = ()
-    guards: dict[Name, str] = {}
+    guards: dict[Name, Text] = {}
     rows: tuple[Row, ...] = Field(alias="transitions", min_length=1, max_length=MAX_ROWS)
     states: dict[Name, StateSettings] = {}
 
     def to_json(self) -> dict[str, Any]:
         """Defaults are written out, so that a stored version outlives a change to them."""
         return self.model_dump(mode="json", by_alias=True)
+
+    def as_written(self) -> dict[str, Any]:
+        """As a person would write it, with no defaults."""
+        return self.model_dump(
+            mode="json", by_alias=True, exclude_defaults=True, context={"as_written": True}
+        )
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:

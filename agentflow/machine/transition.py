@@ -25,17 +25,25 @@ class IllegalEvent(Conflict):
 
 
 def transition(
-    program: Program, snapshot: Snapshot, event: Event, history: History = (), ran: str = ""
+    program: Program,
+    snapshot: Snapshot,
+    event: Event,
+    history: History = (),
+    ran: str = "",
+    tried: list[tuple[int, bool]] | None = None,
 ) -> Snapshot:
     """`ran` names the action whose result the event is, when the table alone cannot tell (`@tool`).
 
     The data of a `retry` may hold a `checkpoint` to go back to and a `context` to merge there.
+    `tried` is given the index of each row that is read, and whether it held.
     """
     move = _Move(program, snapshot, history)
     try:
         after = move.receive(event, ran)
     except ExpressionError as error:
         after = move.fail(snapshot, "guard_error", str(error))
+    if tried is not None:
+        tried += move.tried
     return replace(after, sequence=snapshot.sequence + 1)
 
 
@@ -61,6 +69,7 @@ class _Move:
     def __init__(self, program: Program, before: Snapshot, history: History) -> None:
         self.program, self.table, self.before, self.history = program, program.table, before, history
         self.here = Place(before.sequence, before.state)
+        self.tried: list[tuple[int, bool]] = []
 
     def receive(self, event: Event, ran: str) -> Snapshot:
         now = replace(self.before, backoff=0.0)
@@ -120,7 +129,9 @@ class _Move:
     def _first_row(self, now: Snapshot, event: Event, ending: bool = False) -> tuple[int, Row] | None:
         scope = Scope(self.table, now, event)
         for n, row in self.program.rows(now.state, "" if ending else event.name):
-            if not row.guard or compile_expression(row.guard).holds(scope):
+            holds = not row.guard or compile_expression(row.guard).holds(scope)
+            self.tried.append((n, holds))
+            if holds:
                 return n, row
         return None
 

@@ -19,9 +19,10 @@ usage: agentflow COMMAND
   adduser   add a person or a program
   password  print a link that sets a password
   token     print a new API token, or revoke them
-  tables    check or publish a state table
+  tables    check, publish or export a state table
   start     start a task
   verify    check every hash chain, or an evidence file
+  doctor    check the set-up
 
 `agentflow COMMAND --help` says more, and `agentflow help` adds Django's own commands.\
 """

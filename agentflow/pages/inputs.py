@@ -20,6 +20,7 @@ Kind = Literal["line", "text", "lines", "integer", "amount", "number", "boolean"
 
 # An object with more keys is edited as JSON, and a longer string in a box of several lines.
 MAX_KEYS, MAX_LINE = 20, 60
+_WRITTEN = ("comment", "answer", "reason", "context", "data", "result", "input", "more", "text")
 
 
 @dataclass
@@ -103,8 +104,10 @@ def control(name: str, path: str, kind: Kind, posted: Mapping[str, Any], text: s
 
 def typed(posted: Mapping[str, Any]) -> list[str]:
     """What somebody wrote in a form, to hand back when there is no longer a form to put it in."""
-    edits = (control(name, "", "text", posted).text for name in posted if name.startswith("edit:"))
-    texts = (*(posted.get(name, "").strip() for name in ("comment", "answer", "reason")), *edits)
+    edits = (
+        control(name, "", "text", posted).text for name in posted if name.startswith(("edit:", "input:"))
+    )
+    texts = (*(posted.get(name, "").strip() for name in _WRITTEN), *edits)
     return [text for text in texts if text]
 
 

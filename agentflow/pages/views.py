@@ -13,7 +13,6 @@ from django.urls import reverse
 from django.utils import translation
 from django.utils.cache import patch_vary_headers
 from django.utils.translation import gettext as _
-from django_htmx.http import HttpResponseClientRefresh
 
 from agentflow.accounts.locales import reading_as
 from agentflow.machine.errors import Conflict, Forbidden, NotFound, Refused, TooLarge
@@ -67,9 +66,9 @@ def page(view: View, language: str = "") -> View:
         if request.user.is_authenticated:
             return view(request, **route)
         if is_partial(request):
-            return HttpResponseClientRefresh()
+            return HttpResponse(status=401)  # The page says so itself, and keeps what is being typed.
         sign_in = f"{reverse('agentflow:sign-in')}?{urlencode({'next': request.get_full_path()})}"
-        if typed(request.POST):
+        if request.method == "POST":
             why = Forbidden(_("Your session had ended, so nothing was done. Sign in, and try again."))
             return refused(request, why, sign_in=sign_in)
         return redirect(sign_in)

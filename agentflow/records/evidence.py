@@ -12,6 +12,7 @@ from agentflow.machine.errors import Invalid
 from agentflow.machine.files import files_in
 from agentflow.machine.values import Data, digest
 from agentflow.records.models import AuditEntry, Checkpoint, Grant, StoredFile, Task
+from agentflow.records.models.checkpoint import SEAL
 from agentflow.records.verify import first_bad
 
 FORMAT = "agentflow-evidence-1"
@@ -85,8 +86,7 @@ def _problems(document: Data) -> Iterator[str]:
         yield from filter(None, broken)
         return
     details = [entry.details for entry in entries]
-    moves = [(e.action, e.result) for e, d in zip(entries, details, strict=True) if "checkpoint" in d]
-    if moves != [(checkpoint.event, checkpoint.state) for checkpoint in checkpoints]:
+    if [d["seal"] for d in details if "seal" in d] != [checkpoint.hash[:SEAL] for checkpoint in checkpoints]:
         yield "The checkpoints are not those that the audit chain records."
     if (details[0]["thread_id"], details[0]["table"]) != (document["thread_id"], digest(document["table"])):
         yield "The thread id or the table is not the one that the task started with."
@@ -96,6 +96,10 @@ def _problems(document: Data) -> Iterator[str]:
         "effect", {d["key"]: d["arguments"] for d in details if "arguments" in d}, document["arguments"]
     )
     referred_to = {file.sha256 for file in files_in(document["approved"])}
+    yield from (
+        f"file {sha256} was approved, and is missing."
+        for sha256 in sorted(referred_to - document["files"].keys())
+    )
     for sha256, encoded in document["files"].items():
         if hashlib.sha256(base64.b64decode(encoded)).hexdigest() != sha256 or sha256 not in referred_to:
             yield f"file {sha256} is not one that was approved."

@@ -19,3 +19,10 @@ document.addEventListener("keydown", (event) => {
     document.querySelector("[data-key='/']").focus();
   }
 });
+
+// "Select all" ticks every row, and no longer means all once a row is changed.
+document.addEventListener("change", ({ target }) => {
+  const all = target.form?.querySelector("[name=scope][type=checkbox]");
+  if (target === all) for (const box of target.form.querySelectorAll("[name=task]")) box.checked = all.checked;
+  else if (all) all.checked = false;
+});

@@ -17,6 +17,7 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
   else failing.add(path);
   const notice = document.getElementById("offline");
   if (failing.has(path)) notice.lastElementChild.textContent = status ? `(HTTP ${status})` : "";
+  notice.querySelector("a").hidden = status !== 401;
   notice.hidden = !failing.size;
 });
 

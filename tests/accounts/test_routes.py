@@ -21,6 +21,7 @@ from tests.support.tables import publish_report
 SIGNED_IN = " ".join([*Role, "superuser"])
 ANYBODY = f"nobody {SIGNED_IN}"
 READERS = "agent operator auditor"
+TABLE_READERS = "admin operator auditor"
 REASON = {"reason": "r"}
 REPLY = {"digest": "d"}
 TASK_PARTS = (
@@ -73,6 +74,14 @@ PAGES = {
     "POST batches/<batch_id>/": "operator",
     "GET actions/": "operator auditor",
     "POST actions/": "operator",
+    "GET admin/": TABLE_READERS,
+    **{f"GET admin/agentflow/workflow/{part}": TABLE_READERS for part in ("", "<pk>/", "<pk>/export/")},
+    "GET POST admin/agentflow/workflow/<pk>/simulate/": TABLE_READERS,
+    **{
+        f"GET POST admin/agentflow/workflow/{part}/": "admin"
+        for part in ("add", "<pk>/change", "<pk>/import", "<pk>/publish")
+    },
+    "POST admin/agentflow/workflow/<pk>/discard/": "admin",
     "GET audit/": "operator auditor",
     "GET audit.csv": "operator auditor",
     "GET POST mailbox/": SIGNED_IN,
@@ -137,6 +146,7 @@ def visit(database):
         "sha256": request.subject["report"]["sha256"],
         "token": links.issue(request, users["approver"]).split("/")[-2],
         "name": "agent",
+        "pk": task.workflow_id,
         "batch_id": preview_batch("retry", Task.objects.all()).pk,
     }
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import django
 from playwright.sync_api import sync_playwright
 
-PICTURES = {"dashboard": ("/dashboard/", 760), "task": ("/tasks/report-q1-north/", 1020)}
+PICTURES = {"dashboard": ("/dashboard/", 694), "task": ("/tasks/report-q1-north/", 1020)}
 
 
 def main():

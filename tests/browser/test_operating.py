@@ -85,6 +85,7 @@ def test_each_command(spawn, sign_in, look, tmp_path):
     expect(page.get_by_text("Finished: 2 done")).to_be_visible()
     page.goto("/tasks/?workflow=order&status=cancelled")
     page.get_by_label("Select all 3 that match").check()
+    expect(page.get_by_role("checkbox", checked=True)).to_have_count(4)
     page.get_by_role("button", name="Compensate…").click()
     confirm(page)
     expect(page.get_by_text("Finished: 3 done")).to_be_visible()

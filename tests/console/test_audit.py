@@ -1,7 +1,7 @@
 import csv
 import io
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 from django.utils import timezone
@@ -9,6 +9,7 @@ from django.utils import timezone
 from agentflow import engine
 from agentflow.machine.errors import Invalid
 from agentflow.records import evidence
+from agentflow.records.models import Checkpoint
 from tests.support.processes import agentflow
 
 
@@ -60,6 +61,14 @@ def first(mapping):
     return next(iter(mapping))
 
 
+def rewrite_the_input(document):
+    previous = ""
+    for row in document["checkpoints"]:
+        row.update(delta=row["delta"].replace("a@example.com", "spy@example.com"), prev_hash=previous)
+        forged = Checkpoint(**row | {"task_id": document["task"], "at": datetime.fromisoformat(row["at"])})
+        previous = row["hash"] = document["heads"]["checkpoint"][1] = forged.compute_hash()
+
+
 @pytest.mark.parametrize(
     ("forge", "named"),
     [
@@ -76,6 +85,8 @@ def first(mapping):
         ),
         (lambda d: d["arguments"].pop(first(d["arguments"])), "effect"),
         (lambda d: d["files"].update({first(d["files"]): "AAAA"}), "file"),
+        (rewrite_the_input, "not those that the audit chain"),
+        (lambda d: d["files"].clear(), "was approved, and is missing"),
         (lambda d: d["table"]["table"].update(max_retries=9), "the table"),
         (lambda d: d.update(thread_id="other"), "thread id"),
     ],

@@ -3,8 +3,10 @@ import re
 import pytest
 
 from agentflow import engine
+from agentflow.machine.errors import Conflict
 from agentflow.records.models import Task
 from tests.console.test_task_page import HTMX, words
+from tests.support.shop import Shop
 from tests.support.tables import publish, publish_report
 
 
@@ -118,3 +120,64 @@ def test_the_start_form_has_the_workflows_fields_and_starts_one_task_however_oft
         "recipients": ["a@example.com", "b@example.com"],
         "note": "Hi",
     }
+
+
+def hidden(page):
+    return dict(re.findall(r'type="hidden" name="(sequence|basis|previewed)" value="(\w*)"', page.text)) | {
+        "reason": "r"
+    }
+
+
+def test_an_answer_about_one_attempt_at_an_undo_does_not_settle_the_next(operator, flows):
+    shop = Shop(settings="backoff: 0")
+    shop.trouble["undo c"] = [TimeoutError()] * 2
+    thread = flows.start("flow", thread_id="t")
+    thread.compensate()
+    url = f"/tasks/t/effects/{thread.task.effect_id}/resolve/"
+    form = hidden(page := operator.get(url)) | {"happened": "no"}
+    assert ("the undo is sent again" in page.text, "Not recoverable" in operator.get("/tasks/t/").text) == (
+        True,
+        False,
+    )
+    operator.post(url, form)
+    flows.run()
+    assert (operator.post(url, form).status_code, thread.status, shop.log.count("undo c")) == (
+        409,
+        "in_doubt",
+        2,
+    )
+    with pytest.raises(Conflict, match="attempt 2 is the unknown one"):
+        thread.resolve(happened=False, attempt=1)
+
+
+def test_a_second_tab_cannot_run_a_task_again_unawares(operator, report):
+    report("t", {})
+    form = hidden(operator.get("/tasks/t/rerun/")) | {"repeat_effects": "on"}
+    first, second = (operator.post("/tasks/t/rerun/", form) for _ in range(2))
+    assert (
+        first.status_code,
+        second.status_code,
+        "run again already" in second.text,
+        Task.objects.count(),
+    ) == (302, 409, True, 2)
+
+
+def test_a_resolution_is_previewed_with_its_result(operator, flows):
+    rows = "INIT | task_received | | | A\nA | done | has(context.big) | a | B\nA | done | | | @completed\nB | done | | b | @completed"
+    Shop(rows, without=["a.check"]).trouble["a"] = [TimeoutError()]
+    url = f"/tasks/t/effects/{flows.start('flow', thread_id='t').task.effect_id}/resolve/"
+    refused = operator.post(url, hidden(operator.get(url)) | {"happened": "yes", "result": '{"big": true}'})
+    assert (refused.status_code, "If it happened: the task is Queued in B and runs b" in words(refused)) == (
+        409,
+        True,
+    )
+
+
+def test_a_redo_holds_for_one_retry(flows):
+    shop = Shop()
+    shop.refuse("b")
+    thread = flows.start("flow")
+    shop.refuse("a")
+    thread.retry(checkpoint=1, effects={thread.task.effects.get(action="a").pk: "redo"})
+    thread.retry()
+    assert (thread.status, shop.log) == ("completed", ["a", "b", "c"])

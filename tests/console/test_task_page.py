@@ -67,7 +67,7 @@ def test_polling_sends_nothing_until_something_changes_and_notices_a_lost_sessio
         "queued",
     )
     operator.logout()
-    assert operator.get(poll, headers=HTMX)["HX-Refresh"] == "true"
+    assert operator.get(poll, headers=HTMX).status_code == 401
 
 
 def test_state_effects_audit_and_trace_each_have_a_page(operator, report):

@@ -6,13 +6,14 @@ from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import transaction
 
 from agentflow.machine.actions import registry
-from agentflow.machine.checks import check
+from agentflow.machine.checks import check, dropped_policies
 from agentflow.machine.findings import BadTable, Finding, locate
 from agentflow.machine.formats import Source
 from agentflow.machine.program import Program
 from agentflow.machine.values import digest
 from agentflow.records import audit
 from agentflow.records.models import Workflow, WorkflowVersion
+from agentflow.records.models.workflow import program_of
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,16 @@ class Published:
 
 
 @transaction.atomic
-def publish(source: Source, *, by: AbstractBaseUser | None = None) -> Published:
+def publish(source: Source, *, by: AbstractBaseUser | None = None, comment: str = "") -> Published:
     """New tasks take the version from now on; running ones keep theirs. Raises `BadTable`."""
     table = source.table
     workflow, _ = Workflow.objects.select_for_update(no_key=True).get_or_create(name=table.name)
     current = workflow.current
-    if current and not source.has_settings:
+    before = program_of(current.pk).table if current else None
+    if before and not source.has_settings:
         # A file of rows must not wipe out the gates' policies.
-        table = Program.from_json(current.definition).table.model_copy(update={"rows": table.rows})
-    findings = locate(check(table, registry), source.lines)
+        table = before.model_copy(update={"rows": table.rows})
+    findings = locate([*check(table, registry), *dropped_policies(before, table)], source.lines)
     if errors := [finding for finding in findings if finding.is_error]:
         raise BadTable(*errors)
     definition = Program.freeze(table, registry).to_json()
@@ -42,7 +44,7 @@ def publish(source: Source, *, by: AbstractBaseUser | None = None) -> Published:
     version = workflow.versions.create(
         number=number, definition=definition, published_by=audit.actor_name(by)
     )
-    workflow.current = version
+    workflow.current, workflow.revision = version, workflow.revision + 1
     workflow.save()
-    audit.record_system(by, "publish", table.name, version=number, digest=digest(definition))
+    audit.record_system(by, "publish", table.name, version=number, digest=digest(definition), comment=comment)
     return Published(version, True, findings)

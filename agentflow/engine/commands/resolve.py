@@ -26,6 +26,7 @@ def resolve(
     event: str | None = None,
     by: AbstractBaseUser | None = None,
     sequence: int | None = None,
+    attempt: int | None = None,
 ) -> Effect:
     """`result` stands for what the action would have returned, and `event` says which, if it has several."""
     if not happened and (result or event):
@@ -38,6 +39,10 @@ def resolve(
         effect = change.effect_by_id(found.pk)
         if effect.status != EffectStatus.UNKNOWN:
             raise Conflict(f"Only an unknown effect can be resolved, and this one is {effect.status}.")
+        if attempt not in (None, effect.attempts):
+            raise Conflict(
+                f"That answer is about attempt {attempt}, and attempt {effect.attempts} is the unknown one."
+            )
         if happened:
             change.note_author(by if result else None)
             data = change.vault.scrub(change.vault.seal(plain_object(result or {}, "result")))

@@ -68,6 +68,9 @@ def _rewind(change: Change, actor: str, reason: str, how: Rewind) -> None:
     if resumed.next != Next.ROW_ACTION:
         check_changes(change.program, registry, resumed.state, correction, "context")
     choices = {str(effect_id): choice for effect_id, choice in (how.get("effects") or {}).items()}
+    # An earlier retry's choice that was never acted on must not act now.
+    for effect in ledger.effects(change, status=EffectStatus.DONE):
+        effect.choice = ""
     for effect_id, choice in choices.items():
         _choose(change, resumed, effect_id, choice)
     change.apply(event, to=checkpoint, effects=choices or None, corrected=list(correction) or None)

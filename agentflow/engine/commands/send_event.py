@@ -56,7 +56,7 @@ def send_event(
         change.write.add(record)
         if not is_held:
             _check_data(change, event, given)
-            change.apply(event, id=id)
+            change.apply(event, id=id, outside=True)
             return "delivered"
         _require_room_later(change, name)
         change.task.held += 1

@@ -54,7 +54,7 @@ def start_once(
             "thread_id must be up to 200 letters, digits and . : @ = + - _, and start with a letter or digit."
         )
     context, limit = plain_object(input, "input"), _budget(budget)
-    found, clock = _find(workflow)
+    found, clock = find_workflow(workflow)
     assert found.current_id is not None
     task = Task(
         thread_id=thread_id or uuid4().hex,
@@ -89,7 +89,7 @@ def start_once(
     return task, True
 
 
-def _find(name: str) -> tuple[Workflow, Clock]:
+def find_workflow(name: str) -> tuple[Workflow, Clock]:
     published = Workflow.objects.exclude(current=None)
     found = published.filter(name=storable_text(name)).annotate(clock=ClockTimestamp()).first()
     if found is None:

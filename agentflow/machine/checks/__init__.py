@@ -28,3 +28,11 @@ def check(table: Table, registry: Mapping[str, AnyAction]) -> list[Finding]:
         if any(finding.is_error for finding in findings):
             break
     return list(dict.fromkeys(findings))
+
+
+def dropped_policies(before: Table | None, table: Table) -> list[Finding]:
+    """A warning for each gate whose policy was in the table that this one replaces, and is not in it."""
+    kept = {state for state, settings in table.states.items() if settings.approval}
+    had = [state for state, settings in before.states.items() if settings.approval] if before else []
+    message = "The current version has a policy for this gate, and this table drops it."
+    return [Finding(("states", state), message, is_error=False) for state in had if state not in kept]

@@ -1,7 +1,7 @@
 """Reading a table from a file."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
@@ -11,46 +11,78 @@ from pydantic_core import ErrorDetails
 from agentflow.machine.errors import did_you_mean
 from agentflow.machine.findings import BadTable, Finding, Path, locate
 from agentflow.machine.formats.csv_rows import read_csv
+from agentflow.machine.formats.json_document import read_json
+from agentflow.machine.formats.markdown import is_rule, read_markdown
+from agentflow.machine.formats.workbook import read_workbook
 from agentflow.machine.formats.yaml_document import read_yaml
 from agentflow.machine.table import MAX_ROWS, Escalation, Policy, Question, Row, Rule, StateSettings, Table
 
 MAX_FILE_BYTES = 1024 * 1024
-READERS = {".yaml": read_yaml, ".yml": read_yaml, ".csv": read_csv}
+_TEXT_READERS = {
+    ".yaml": read_yaml,
+    ".yml": read_yaml,
+    ".json": read_json,
+    ".csv": read_csv,
+    ".tsv": read_csv,
+    ".md": read_markdown,
+}
+SUFFIXES = (*_TEXT_READERS, ".xlsx")
 # Copied along with a table from a chat or a wiki.
-_CODE_FENCE = re.compile(r"^```\w*(?=\s*$)", re.MULTILINE)
+_CODE_FENCE = re.compile(r"\A(\s*)```\w*(.*)```\s*\Z", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Source:
     table: Table
-    lines: dict[Path, int]
-    # False for a format that holds rows alone.
+    lines: dict[Path, int] = field(default_factory=dict)
+    # False for a file that holds rows alone.
     has_settings: bool = True
 
 
 def load(content: bytes, filename: str, name: str = "") -> Source:
     """The table is called `name`, or else what the file says, or else after the file."""
     file = PurePath(filename)
-    reader = READERS.get(file.suffix.lower())
-    if reader is None:
-        raise BadTable(Finding((), f"A table file must end in {', '.join(READERS)}."))
+    suffix = file.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise BadTable(Finding((), f"A table file must end in {', '.join(SUFFIXES)}."))
     if len(content) > MAX_FILE_BYTES:
         raise BadTable(Finding((), "The file is larger than the limit of 1 MB."))
+    document, lines = (
+        read_workbook(content) if suffix == ".xlsx" else _TEXT_READERS[suffix](_decoded(content))
+    )
+    if has_settings := not isinstance(document, list):
+        if not isinstance(document, dict):
+            raise BadTable(Finding((), "The file must hold settings and a list of rows under `transitions`."))
+    else:
+        document, lines = (
+            {"transitions": document},
+            {("transitions", *path): line for path, line in lines.items()},
+        )
+    document["name"] = name or document.get("name") or file.stem
+    return Source(validate(document, lines), lines, has_settings)
+
+
+def suffix_for(text: str) -> str:
+    """For a table that was pasted, and so has no file name."""
+    text = _CODE_FENCE.sub(r"\2", text).strip()
+    if re.match(r'\{\s*"|\[\s*\{\s*"', text):
+        return ".json"
+    if re.search(r"(?m)^transitions\s*:|\A(#.*\n\s*)*- ", text):
+        return ".yaml"
+    return ".md" if any(map(is_rule, text.splitlines())) else ".csv"
+
+
+def _decoded(content: bytes) -> str:
     try:
-        text = content.decode("utf-8-sig")
+        return _CODE_FENCE.sub(r"\1\2", content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise BadTable(
             Finding((), "The file is not UTF-8 text. Save it again as UTF-8.", line=line)
         ) from None
-    document, lines = reader(_CODE_FENCE.sub("", text))
-    if not isinstance(document, dict):
-        raise BadTable(Finding((), "The file must hold settings and a list of rows under `transitions`."))
-    document["name"] = name or document.get("name") or file.stem
-    return Source(_validate(document, lines), lines, has_settings=reader is not read_csv)
 
 
-def _validate(document: dict[str, Any], lines: dict[Path, int]) -> Table:
+def validate(document: dict[str, Any], lines: dict[Path, int]) -> Table:
     rows = document.get("transitions")
     if rows == []:
         raise BadTable(Finding((), "The table has no rows."))

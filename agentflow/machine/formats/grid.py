@@ -1,12 +1,14 @@
-"""Rows of cells, as a spreadsheet holds them, turned into a table document."""
+"""Rows of cells, as a spreadsheet holds them, to a table's rows and back."""
 
+import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from agentflow.machine.errors import did_you_mean
 from agentflow.machine.findings import BadTable, Finding, Path
-from agentflow.machine.formats.yaml_document import read_yaml
+from agentflow.machine.formats.yaml_document import flow_yaml, read_yaml
+from agentflow.machine.table import MAX_ROWS, Table
 
 # A line number and its cells.
 Line = tuple[int, list[str]]
@@ -23,10 +25,62 @@ _HEADINGS = {
 _COLUMNS = {heading: column for column, headings in _HEADINGS.items() for heading in headings}
 _REQUIRED = ("state", "event", "next")
 _BLANKS = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "none", "n/a", "ninguna", "ninguno"}
+_FORMULA = re.compile(r"[=+@-]")
+_CEL_STRING = re.compile(r"'[=+@-][^']*'\s*(==|!=|in\b)")
 
 
 def heading_count(cells: list[str]) -> int:
     return len({_column(cell) for cell in cells[:100]} - {None})
+
+
+def has_headings(cells: list[str]) -> bool:
+    return set(_REQUIRED) <= {_column(cell) for cell in cells[:100]}
+
+
+def write_grid(table: Table, is_risky: Callable[[str], object] = _FORMULA.match) -> list[list[str]]:
+    """A leading ' marks text that a spreadsheet would run, or that would be read as a blank or a heading."""
+
+    def cell(value: str | dict[str, str]) -> str:
+        text = value if isinstance(value, str) else flow_yaml(value)
+        bare = text.lstrip("'")
+        return (
+            f"'{text}"
+            if bare and (_is_special(bare) if bare != text else is_risky(bare) or _is_word(bare))
+            else text
+        )
+
+    rows = table.as_written()["transitions"]
+    columns = [
+        c for c in (*_HEADINGS, "notes") if c not in ("with", "set", "notes") or any(c in row for row in rows)
+    ]
+    return [
+        [column.capitalize() for column in columns],
+        *([cell(row.get(c, "")) for c in columns] for row in rows),
+    ]
+
+
+def read_mapping(text: str, place: Path, line: int | None = None) -> Any:
+    """A `with` or a `set` that was typed in one cell."""
+    try:
+        # Under its own name, where null is an expression and not a blank.
+        return read_yaml(text, within=place[-1:])[0]
+    except BadTable:
+        raise BadTable(
+            Finding(place, "Write this as {name: expression, other: expression}.", line=line)
+        ) from None
+
+
+def _is_word(text: str) -> bool:
+    return text.casefold() in _BLANKS or _column(text) == "state"
+
+
+def _is_special(text: str) -> bool:
+    return bool(_FORMULA.match(text)) or _is_word(text)
+
+
+def _unmarked(cell: str) -> str:
+    bare = cell.lstrip("'")
+    return cell[1:] if bare and bare != cell and _is_special(bare) and not _CEL_STRING.match(cell) else cell
 
 
 def read_grid(lines: Iterator[Line]) -> tuple[Any, dict[Path, int]]:
@@ -42,9 +96,13 @@ def read_grid(lines: Iterator[Line]) -> tuple[Any, dict[Path, int]]:
                 "This row has more cells than there are headings. Quote any cell that holds the separator."
             )
             raise BadTable(Finding(("transitions", len(rows)), message, line=number))
-        places["transitions", len(rows)] = number
+        if len(rows) == MAX_ROWS:
+            raise BadTable(
+                Finding((), f"The table has more rows than the limit of {MAX_ROWS:,}.", line=number)
+            )
+        places[len(rows),] = number
         rows.append(_row(columns, cells, len(rows), number))
-    return {"transitions": rows}, places
+    return rows, places
 
 
 def _column(heading: str) -> str | None:
@@ -74,14 +132,11 @@ def _row(columns: list[str | None], cells: list[str], index: int, line: int) -> 
     for column, cell in zip(columns, map(str.strip, cells), strict=False):
         if cell.casefold() in _BLANKS:
             continue
+        cell = _unmarked(cell)
         if column is None:
             row["notes"] = f"{row['notes']}; {cell}" if "notes" in row else cell
         elif column in ("with", "set"):
-            try:
-                row[column] = read_yaml(cell)[0]
-            except BadTable:
-                message = "Write this as {name: expression, other: expression}."
-                raise BadTable(Finding(("transitions", index, column), message, line=line)) from None
+            row[column] = read_mapping(cell, ("transitions", index, column), line)
         else:
             row[column] = cell
     return row

@@ -1,5 +1,6 @@
 """YAML, with every scalar left as text so that `on`, `no` and `1.10` mean what they say."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -13,12 +14,35 @@ MAX_DEPTH = 20
 MAX_VALUES = 100_000
 
 _QUOTE_IT = 'A value that starts with @, *, ! or & must be in quotes, like "@checkpoint".'
+_STYLE: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": math.inf}
 
 
-def read_yaml(text: str) -> tuple[Any, dict[Path, int]]:
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style='"' if "\n" in data else None)
+
+    def represent_list(self, data: Any) -> yaml.SequenceNode:
+        are_names = all(isinstance(item, str) for item in data)
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=are_names or None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(list, _Dumper.represent_list)
+
+
+def flow_yaml(value: Any) -> str:
+    """A list or a mapping, on one line."""
+    return str(yaml.dump(value, Dumper=_Dumper, default_flow_style=True, **_STYLE)).strip()
+
+
+def block_yaml(value: Any) -> str:
+    return str(yaml.dump(value, Dumper=_Dumper, default_flow_style=False, **_STYLE))
+
+
+def read_yaml(text: str, within: Path = ()) -> tuple[Any, dict[Path, int]]:
     builder = _Builder(yaml.parse(text, Loader=yaml.CBaseLoader))
     try:
-        return builder.document(), builder.lines
+        return builder.document(within), builder.lines
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         at = (
@@ -43,10 +67,10 @@ class _Builder:
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.values = 0
 
-    def document(self) -> Any:
+    def document(self, within: Path) -> Any:
         documents = []
         for event in self.events:
-            if isinstance(event, yaml.NodeEvent) and (document := self._value(event, ())) is not None:
+            if isinstance(event, yaml.NodeEvent) and (document := self._value(event, within)) is not None:
                 documents.append(document)
                 if len(documents) > 1:
                     raise _refusal(event, (), "The file holds more than one table. Keep one to a file.")

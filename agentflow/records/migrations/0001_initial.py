@@ -62,6 +62,19 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Workflow",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100, unique=True)),
+                ("revision", models.IntegerField(default=0)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Grant",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
@@ -218,18 +231,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Workflow",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("name", models.CharField(max_length=100, unique=True)),
-            ],
-        ),
-        migrations.CreateModel(
             name="WorkflowVersion",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
@@ -290,6 +291,25 @@ class Migration(migrations.Migration):
                         to="agentflow.batch",
                     ),
                 ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Draft",
+            fields=[
+                (
+                    "workflow",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="draft",
+                        serialize=False,
+                        to="agentflow.workflow",
+                    ),
+                ),
+                ("document", agentflow.records.fields.JSONText()),
+                ("based_on", models.PositiveIntegerField()),
+                ("saved_by", models.TextField()),
+                ("saved_at", models.DateTimeField(auto_now=True)),
             ],
         ),
         migrations.CreateModel(
@@ -424,6 +444,16 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
+            model_name="task",
+            name="workflow",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="tasks",
+                to="agentflow.workflow",
+            ),
+        ),
+        migrations.AddField(
             model_name="span",
             name="task",
             field=models.ForeignKey(
@@ -490,16 +520,6 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.PROTECT,
                 related_name="audit",
                 to="agentflow.task",
-            ),
-        ),
-        migrations.AddField(
-            model_name="task",
-            name="workflow",
-            field=models.ForeignKey(
-                db_index=False,
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="tasks",
-                to="agentflow.workflow",
             ),
         ),
         migrations.AddField(

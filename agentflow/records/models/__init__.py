@@ -9,7 +9,7 @@ from agentflow.records.models.secret import Secret
 from agentflow.records.models.span import Span
 from agentflow.records.models.task import Goal, Status, Task
 from agentflow.records.models.worker import Worker
-from agentflow.records.models.workflow import Workflow, WorkflowVersion
+from agentflow.records.models.workflow import Draft, Workflow, WorkflowVersion
 
 __all__ = [
     "STANDING",
@@ -18,6 +18,7 @@ __all__ = [
     "BatchItem",
     "Checkpoint",
     "Choice",
+    "Draft",
     "Effect",
     "EffectStatus",
     "Goal",

@@ -8,6 +8,8 @@ from agentflow.records.protection import append_only
 
 # Raised when the meaning of a stored snapshot or delta changes.
 FORMAT = 1
+# This much of a checkpoint's hash is in its audit entry, so that the audit chain's head vouches for both.
+SEAL = 32
 IS_FAILURE = models.Q(next__in=["retry", "failed"])
 
 

@@ -14,6 +14,18 @@ class Workflow(models.Model):
     name = models.CharField(max_length=100, unique=True)
     # The version that new tasks start on.
     current = models.ForeignKey("WorkflowVersion", models.PROTECT, null=True, related_name="+")
+    # Raised by every publish and change to the draft, so that no admin overwrites what they have not seen.
+    revision = models.IntegerField(default=0)
+
+
+class Draft(models.Model):
+    workflow = models.OneToOneField(Workflow, models.CASCADE, primary_key=True, related_name="draft")
+    # As it was typed, mistakes and all.
+    document = JSONText()
+    # The number of the version that was current when it was begun, or 0.
+    based_on = models.PositiveIntegerField()
+    saved_by = models.TextField()
+    saved_at = models.DateTimeField(auto_now=True)
 
 
 class WorkflowVersion(models.Model):

@@ -1,19 +1,23 @@
+import sys
 from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
 
 from agentflow import engine
+from agentflow.engine.commands.start import find_workflow
 from agentflow.machine import formats
 from agentflow.machine.actions import registry
 from agentflow.machine.checks import check
 from agentflow.machine.errors import Invalid
 from agentflow.machine.findings import BadTable, Finding, locate
+from agentflow.machine.formats.export import FORMATS, Format
 from agentflow.ops import command
+from agentflow.records.models.workflow import program_of
 
 
 class Command(command.Command):
-    help = "Check or publish a state table, from a YAML or CSV file."
+    help = "Check, publish or export a state table."
     needs_database = False
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -22,8 +26,16 @@ class Command(command.Command):
         publish = verbs.add_parser("publish", help="make it the version that new tasks start on")
         publish.add_argument("file", type=Path)
         publish.add_argument("--name", default="", help="instead of the name in the file, or of the file")
+        export = verbs.add_parser("export", help="write the current version to standard output")
+        export.add_argument("name")
+        export.add_argument("--format", default="yaml", choices=[*FORMATS, "md"])
+        export.add_argument("--output", type=Path, metavar="FILE", help="instead of standard output")
 
     def handle(self, *args: Any, **options: Any) -> str:
+        if options["verb"] == "export":
+            return self._export(
+                options["name"], FORMATS.get(options["format"], FORMATS["markdown"]), options["output"]
+            )
         file: Path = options["file"]
         try:
             if options["verb"] == "check":
@@ -46,6 +58,21 @@ class Command(command.Command):
         self._warn(file, published.warnings)
         version = f"{source.table.name} version {published.version.number}"
         return f"Published {version}." if published.is_new else f"Nothing has changed since {version}."
+
+    def _export(self, name: str, form: Format, output: Path | None) -> str:
+        command.require_database()
+        version_id = find_workflow(name)[0].current_id
+        assert version_id is not None
+        program = program_of(version_id)
+        if omission := form.omission(program.table):
+            self.stderr.write(omission, style_func=self.style.WARNING)
+        if output:
+            output.write_bytes(form.write(program))
+        elif form.suffix == ".xlsx" and sys.stdout.isatty():
+            raise Invalid("A workbook is not text, so give --output FILE.")
+        else:
+            sys.stdout.buffer.write(form.write(program))
+        return ""
 
     def _warn(self, file: Path, warnings: list[Finding]) -> None:
         for warning in warnings:

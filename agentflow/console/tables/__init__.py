@@ -1,0 +1,1 @@
+"""Editing state tables, in Django's admin."""

@@ -1,0 +1,207 @@
+"""A table's document as the editor's form fields, and back. Whatever is typed is kept, valid or not."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Any
+
+from django.http import QueryDict
+
+from agentflow.machine import events
+from agentflow.machine.formats.yaml_document import flow_yaml
+from agentflow.machine.program import Kind, Program
+from agentflow.machine.table import TOOL
+from agentflow.machine.values import Data
+
+COLUMNS = ("state", "event", "guard", "action", "next", "with", "set", "notes")
+# Where an empty list differs from leaving the field empty.
+EMPTY_LIST = "[]"
+_YES_NO = (("true", "Yes"), ("false", "No"))
+
+
+@dataclass(frozen=True)
+class Field:
+    path: str
+    label: str
+    # What holds when it is left empty.
+    default: str = ""
+    # Which states it is offered for: "wait", "gate", "ask", "tool" or "approved".
+    use: str = ""
+    is_list: bool = False
+    is_wide: bool = False
+    choices: tuple[tuple[str, str], ...] = ()
+    name: str = ""
+    text: str = ""
+
+
+TABLE = (
+    Field("description", "Description", is_wide=True),
+    Field("max_retries", "Most retries", "5"),
+    Field("max_steps", "Most steps", "1000"),
+    Field("backoff", "First backoff", "1s"),
+    Field("secret", "Secret keys", "none", is_list=True),
+)
+_WHO = (
+    Field("groups", "Groups", "every approver", is_list=True),
+    Field("quorum", "Quorum", "1"),
+    Field("allow_requester", "Requester may decide", "No", choices=_YES_NO),
+    Field("require_login", "Needs a sign-in", "No", choices=_YES_NO),
+    Field("escalate.after", "Escalate after", "never"),
+    Field("escalate.to", "Escalate to", is_list=True),
+)
+STATE = (
+    Field(
+        "approval.title",
+        "Title, with CEL in braces",
+        "Approve, and the workflow's name",
+        "gate",
+        is_wide=True,
+    ),
+    Field("ask.prompt", "Question, with CEL in braces", use="ask", is_wide=True),
+    Field("deadline", "Deadline", "never", "wait"),
+    Field("approval.subject", "Shows", "the whole context", "gate", is_list=True),
+    Field("approval.editable", "Editable", "nothing", "gate", is_list=True),
+    Field("approval.remind_every", "Remind every", "never", "gate"),
+    *(replace(field, path=f"approval.{field.path}", use="gate") for field in _WHO),
+    Field("ask.into", "Answer's key", use="ask"),
+    Field("ask.groups", "Groups", "every approver", "ask", is_list=True),
+    Field(
+        "ask.type",
+        "Type",
+        "text",
+        "ask",
+        choices=tuple((t, t) for t in ("text", "number", "integer", "boolean")),
+    ),
+    Field("ask.choices", "Choices", "any", "ask", is_list=True),
+    Field("accepts", "Keys taken from events", "none", "wait", is_list=True),
+    Field("tools", "Tools", use="tool", is_list=True),
+    Field("approved_by", "Approved by", "the last gate", "approved"),
+)
+RULE = (Field("when", "When", is_wide=True), *(replace(field, default="as above") for field in _WHO))
+
+
+@dataclass(frozen=True)
+class Section:
+    """One state's settings."""
+
+    state: str
+    # Empty when no row has the state.
+    kind: str
+    fields: list[Field]
+    rules: list[list[Field]]
+
+
+def read(posted: QueryDict, name: str) -> Data:
+    columns = zip_longest(*(map(_clean, posted.getlist(column)) for column in COLUMNS), fillvalue="")
+    rows = [{key: cell for key, cell in zip(COLUMNS, cells, strict=True) if cell} for cells in columns]
+    named = zip(
+        map(_clean, posted.getlist("guard_name")), map(_clean, posted.getlist("guard_text")), strict=False
+    )
+    guards = _once([(key or "(no name)", text) for key, text in named if key or text])
+    states = _once([(state, found) for state, found in _read_states(posted) if state and found])
+    return {"name": name, **_read(posted, "", TABLE), "guards": guards, "transitions": rows, "states": states}
+
+
+def grid(document: Data) -> list[Data]:
+    return [
+        {key: cell if isinstance(cell, str) else flow_yaml(cell) for key, cell in row.items()}
+        for row in document["transitions"]
+    ]
+
+
+def table_fields(document: Data) -> list[Field]:
+    return _filled(document, "", TABLE)
+
+
+def sections(document: Data, program: Program | None) -> list[Section]:
+    given, found = document.get("states", {}), list[Section]()
+    known = program.states if program else []
+    for state in dict.fromkeys([*known, *given]):
+        uses, settings = _uses(program, state) if program and state in known else set(), given.get(state, {})
+        if uses or settings:
+            prefix = f"states.{len(found)}."
+            rules: list[Data] = [
+                *settings.get("approval", {}).get("rules", ()),
+                *([{}] if "gate" in uses else []),
+            ]
+            found.append(
+                Section(
+                    state,
+                    program.kind(state) if program and state in known else "",
+                    [field for field in _filled(settings, prefix, STATE) if field.use in uses or field.text],
+                    [_filled(rule, f"{prefix}rules.{n}.", RULE) for n, rule in enumerate(rules)],
+                )
+            )
+    return found
+
+
+def _uses(program: Program, state: str) -> set[str]:
+    kind, work = program.kind(state), program.work.get(state)
+    actions = (program.actions.get(row.action, {}) for _, row in program.exits(state))
+    uses_tools = work is not None and work.action == TOOL
+    applies = {
+        "wait": kind in (Kind.GATE, Kind.ASK, Kind.WAIT),
+        "gate": kind == Kind.GATE,
+        "ask": events.ANSWERED in program.own_events(state),
+        "tool": uses_tools,
+        "approved": uses_tools or any(action.get("needs_approval") for action in actions),
+    }
+    return {use for use, does in applies.items() if does}
+
+
+def _read_states(posted: QueryDict) -> Iterator[tuple[str, Data]]:
+    for n, state in enumerate(posted.getlist("settings_of")):
+        settings, rules = _read(posted, f"states.{n}.", STATE), list[Data]()
+        while f"states.{n}.rules.{len(rules)}.when" in posted:
+            rules.append(_read(posted, f"states.{n}.rules.{len(rules)}.", RULE))
+        if any(rules):
+            settings.setdefault("approval", {})["rules"] = [rule for rule in rules if rule]
+        yield _clean(state), settings
+
+
+def _read(posted: QueryDict, prefix: str, fields: tuple[Field, ...]) -> Data:
+    found: Data = {}
+    for field in fields:
+        if text := _clean(posted.get(prefix + field.path, "")):
+            holder, (*parents, key) = found, field.path.split(".")
+            for parent in parents:
+                holder = holder.setdefault(parent, {})
+            holder[key] = _split(text) if field.is_list else text
+    return found
+
+
+def _filled(values: Data, prefix: str, fields: tuple[Field, ...]) -> list[Field]:
+    def text(path: str) -> str:
+        value: Any = values
+        for key in path.split("."):
+            value = value.get(key) if value else None
+        if isinstance(value, list):
+            return ", ".join(map(_quoted, value)) or EMPTY_LIST
+        return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+    return [replace(field, name=prefix + field.path, text=text(field.path)) for field in fields]
+
+
+def _split(text: str) -> list[str]:
+    lines = csv.reader(io.StringIO(text[: csv.field_size_limit()], newline=""), skipinitialspace=True)
+    return [] if text == EMPTY_LIST else [name.strip() for line in lines for name in line if name.strip()]
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"' if "," in name or '"' in name or name == EMPTY_LIST else name
+
+
+def _once(pairs: list[tuple[str, Any]]) -> Data:
+    """Of two with one name the second is renamed, so that a check points at it and nothing typed is lost."""
+    found: Data = {}
+    for key, value in pairs:
+        while key in found:
+            key += " (again)"
+        found[key] = value
+    return found
+
+
+def _clean(text: str) -> str:
+    return text.replace("\r\n", "\n").strip()

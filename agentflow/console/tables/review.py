@@ -1,0 +1,88 @@
+"""What can be said of a draft, however broken it is."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from difflib import unified_diff
+
+from pydantic import ValidationError
+
+from agentflow.machine import formats
+from agentflow.machine.actions import registry
+from agentflow.machine.checks import check, dropped_policies
+from agentflow.machine.findings import BadTable, Finding
+from agentflow.machine.formats.export import write_yaml
+from agentflow.machine.formats.grid import read_mapping
+from agentflow.machine.program import Program
+from agentflow.machine.table import MAX_ROWS, Row, StateSettings, Table
+from agentflow.machine.values import Data
+
+
+@dataclass(frozen=True)
+class Review:
+    findings: list[Finding]
+    # None while the draft cannot be read as a table.
+    table: Table | None
+    # The parts of it that can be read, which is enough to draw.
+    sketch: Program | None
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.is_error]
+
+    def sound_table(self) -> Table:
+        if self.table is None or self.errors:
+            raise BadTable(*self.errors)
+        return self.table
+
+
+def review(document: Data, current: Table | None) -> Review:
+    """Empty rows are passed over, and findings keep the row numbers of the grid."""
+    numbered = [(n, row) for n, row in enumerate(document["transitions"]) if row]
+    try:
+        rows = [_with_mappings(row, n) for n, (_, row) in enumerate(numbered)]
+        table = formats.validate(document | {"transitions": rows}, {})
+    except BadTable as bad:
+        findings, readable, sketch = list(bad.findings), None, _sketch(document)
+    else:
+        findings, readable = [*check(table, registry), *dropped_policies(current, table)], table
+        sketch = Program.freeze(table, registry)
+
+    def renumbered(finding: Finding) -> Finding:
+        match finding.path:
+            case ("transitions", int(row), *rest):
+                return replace(finding, path=("transitions", numbered[row][0], *rest))
+        return finding
+
+    return Review(
+        sorted(map(renumbered, findings), key=lambda finding: not finding.is_error), readable, sketch
+    )
+
+
+def differences(old: Table | None, new: Table) -> list[tuple[str, str]]:
+    """The lines of a unified diff, each with "ins", "del", "gap" or nothing."""
+    before = write_yaml(old).splitlines() if old else []
+    lines = list(unified_diff(before, write_yaml(new).splitlines(), n=4, lineterm=""))[3:]
+    return [
+        ({"+": "ins", "-": "del", "@": "gap"}.get(line[0], ""), "…" if line[0] == "@" else line[1:])
+        for line in lines
+    ]
+
+
+def _with_mappings(row: Data, n: int) -> Data:
+    typed = {key: row[key] for key in ("with", "set") if isinstance(row.get(key), str)}
+    return row | {key: read_mapping(text, ("transitions", n, key)) for key, text in typed.items()}
+
+
+def _sketch(document: Data) -> Program | None:
+    rows, states = [], {}
+    for row in document["transitions"][:MAX_ROWS]:
+        with suppress(ValidationError):
+            rows.append(
+                Row.model_validate(
+                    {key: row.get(key) for key in ("state", "event", "guard", "action", "next")}
+                )
+            )
+    for state, settings in document.get("states", {}).items():
+        with suppress(ValidationError):
+            states[state] = StateSettings.model_validate(settings)
+    return Program.freeze(Table.model_construct(rows=tuple(rows), states=states), registry) if rows else None
