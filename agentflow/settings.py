@@ -1,5 +1,6 @@
 """Django's settings, from AGENTFLOW_* variables. None of them has to be set."""
 
+import re
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -29,11 +30,15 @@ def _url(name: str, schemes: tuple[str, ...], example: str, default: str = "") -
 
 def _positive(name: str, text: str) -> float:
     if not text.replace(".", "", 1).isdecimal() or not float(text):
-        raise ImproperlyConfigured(f"{name} must be a number of seconds above 0, not {text!r}.")
+        raise ImproperlyConfigured(f"{name} must be a number above 0, not {text!r}.")
     return float(text)
 
 
-AGENTFLOW_ACTIONS = [name.strip() for name in env.list("AGENTFLOW_ACTIONS", default=[]) if name.strip()]
+def _names(name: str) -> list[str]:
+    return [item.strip() for item in env.list(name, default=[]) if item.strip()]
+
+
+AGENTFLOW_ACTIONS = _names("AGENTFLOW_ACTIONS")
 if not AGENTFLOW_ACTIONS or AGENTFLOW_HOME.is_demo:
     AGENTFLOW_ACTIONS.append("agentflow.examples.actions")
 AGENTFLOW_LEASE_SECONDS = _positive("AGENTFLOW_LEASE_SECONDS", env.str("AGENTFLOW_LEASE_SECONDS", "15"))
@@ -98,6 +103,19 @@ DEFAULT_FROM_EMAIL = _mail_options.get("from", "agentflow@localhost")
 AGENTFLOW_PASSWORD_RESET = env.bool("AGENTFLOW_PASSWORD_RESET", True)
 AGENTFLOW_NOTIFY = env.bool("AGENTFLOW_NOTIFY", True)
 
+AGENTFLOW_HTTP_HOSTS = _names("AGENTFLOW_HTTP_HOSTS")
+AGENTFLOW_LLM_URL = _url("AGENTFLOW_LLM_URL", ("http", "https"), "http://localhost:8080/v1")
+AGENTFLOW_LLM_MODEL, AGENTFLOW_LLM_KEY = env.str("AGENTFLOW_LLM_MODEL", ""), env.str("AGENTFLOW_LLM_KEY", "")
+AGENTFLOW_LLM_TOKEN_COST = _positive("AGENTFLOW_LLM_TOKEN_COST", env.str("AGENTFLOW_LLM_TOKEN_COST", "0.001"))
+AGENTFLOW_WEBHOOK_URL = _url("AGENTFLOW_WEBHOOK_URL", ("http", "https"), "https://example.com/hook")
+AGENTFLOW_WEBHOOK_SECRET = env.str("AGENTFLOW_WEBHOOK_SECRET", "")
+if AGENTFLOW_WEBHOOK_URL and not re.fullmatch(
+    r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?", AGENTFLOW_WEBHOOK_SECRET
+):
+    raise ImproperlyConfigured(
+        "AGENTFLOW_WEBHOOK_SECRET must be whsec_ and at least 24 bytes in base64: "
+        "echo whsec_$(openssl rand -base64 32)"
+    )
 # For the order example.
 AGENTFLOW_TICKETS_URL = env.str("AGENTFLOW_TICKETS_URL", "") or AGENTFLOW_HOME.recall("tickets_url")
 
@@ -118,6 +136,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "axes",
     "django_htmx",
+    "ninja",
     "pgtrigger",
     "template_partials",
 ]

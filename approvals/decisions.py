@@ -20,6 +20,8 @@ from agentflow.machine.errors import Forbidden, Invalid, NotFound, TooLarge
 from agentflow.machine.events import Event
 from agentflow.machine.gates import apply_edits, request_at, require_fitting
 from agentflow.machine.inputs import check_answer, check_changes
+from agentflow.machine.outlook import check_tool_call
+from agentflow.machine.schemas import require_match
 from approvals import audience, notices, policy, requests
 from approvals.models import ApprovalRequest, Decision, Link, RequestStatus
 from approvals.policy import Caller
@@ -53,6 +55,8 @@ def decide(
         reply.change.expect_sequence(sequence)
         approval = reply.approval
         edited = reply.edit(values.plain_object(edits, "edits")) if edits else {}
+        if decision == events.APPROVE and approval.commission and approval.commission.schema:
+            require_match(approval.commission.schema, approval.subject, "edits")
         # An edit can bring in a rule under which its author may not approve.
         counts = not edited or audience.eligible(approval).filter(pk=reply.caller.user.pk).exists()
         reply.vote(decision if counts else policy.EDIT, **edited)
@@ -124,10 +128,12 @@ class _Reply:
             return {}
         touched = {key: subject[key] for key in (path.split(".")[0] for path in edits)}
         check_changes(change.program, registry, approval.gate, touched, "edits")
+        check_tool_call(change.program, registry, change.snapshot, subject)
         edited = replace(change.snapshot, context=change.snapshot.context | subject)
         approval.show(request_at(change.program, edited), now)
         approval.revision += 1
         approval.handovers.all().delete()
+        requests.announce("edited", approval, now)
         policy.require_route(self.caller, approval)  # The rules may now ask for a sign-in.
         return {"edits": edits, "replaced": {path: _at(before, path) for path in edits}}
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import datetime, timedelta
 from uuid import uuid4
 
@@ -8,9 +9,9 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 from django_fsm import RETURN_VALUE, FSMField, transition
 
-from agentflow.machine.events import ANSWERED, APPROVE
-from agentflow.machine.gates import Request
-from agentflow.machine.table import Policy
+from agentflow.machine.events import ANSWERED, APPROVE, REJECT
+from agentflow.machine.gates import Request, covers
+from agentflow.machine.table import EVERYTHING, Policy
 from agentflow.records.fields import JSONText
 from agentflow.records.models import Task
 from agentflow.records.protection import HasLifecycle, append_only, follows, no_truncate
@@ -29,11 +30,51 @@ class RequestStatus(models.TextChoices):
 CLOSED = [status.value for status in RequestStatus if status != RequestStatus.OPEN]
 
 
+class Commission(models.Model):
+    """What an agent that runs elsewhere has asked for, beyond its subject."""
+
+    # The thread id of the task that stands for it, which is made from the caller and its key.
+    id = models.CharField(max_length=200, primary_key=True)
+    key = models.TextField()
+    title = models.TextField()
+    # The caller's own thread, whose traces show with the task.
+    thread = models.CharField(max_length=200, db_index=True)
+    # What the caller can act on. None leaves it to the policy.
+    editable = JSONText(null=True)
+    decisions = JSONText(null=True)
+    # An approved subject must fit this.
+    schema = JSONText(null=True)
+    # Of all that the caller said but the title, to tell a repeat from another request with the same key.
+    digest = models.CharField(max_length=64)
+    subject_digest = models.CharField(max_length=64)
+    claimed_at = models.DateTimeField(null=True)
+    claimant = models.CharField(max_length=200, default="")
+
+    def narrow(self, request: Request, written: Policy) -> Request:
+        """A caller can take choices away from approvers, but never that of rejecting, and can add none."""
+        allowed = request.policy.editable
+        if self.editable is not None:
+            paths = [*self.editable, *allowed]
+            allowed = tuple(
+                path for path in dict.fromkeys(paths) if covers(allowed, path) and covers(self.editable, path)
+            )
+        elif EVERYTHING in written.editable:
+            allowed = ()  # A caller that has not thought of edits would act on what it sent.
+        offered = (d for d in request.decisions if self.decisions is None or d in (*self.decisions, REJECT))
+        policy = request.policy.model_copy(update={"editable": allowed})
+        return replace(
+            request, title=self.title, policy=policy, decisions=tuple(offered) or request.decisions
+        )
+
+
 class ApprovalRequest(HasLifecycle):
     """One visit of a task to a gate or a question. It changes only while that task's row is locked."""
 
     id = models.UUIDField(primary_key=True, default=uuid4)
     task = models.ForeignKey(Task, models.PROTECT, related_name="approval_requests")
+    commission = models.ForeignKey(
+        Commission, models.PROTECT, null=True, related_name="requests", db_index=False
+    )
     gate = models.CharField(max_length=100)
     status = FSMField(
         choices=RequestStatus.choices, default=RequestStatus.OPEN.value, protected=True, max_length=20
@@ -69,6 +110,11 @@ class ApprovalRequest(HasLifecycle):
             )
         ]
         indexes = [
+            models.Index(
+                fields=["commission"],
+                name="agentflow_request_outside",
+                condition=models.Q(commission__isnull=False),
+            ),
             models.Index(
                 fields=["overdue_at"], name="agentflow_request_overdue", condition=models.Q(status="open")
             ),
@@ -114,6 +160,8 @@ class ApprovalRequest(HasLifecycle):
 
     def show(self, request: Request, now: datetime) -> None:
         """Put this before the approvers, for the first time or after an edit."""
+        if self.commission:
+            request = self.commission.narrow(request, self.task.program.policy(request.gate))
         policy, escalation = request.policy, None if self._state.adding else self.policy.escalate
         self.gate, self.title, self.offered = request.gate, request.title, list(request.decisions)
         self.subject, self.digest = request.subject, request.digest

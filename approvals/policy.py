@@ -108,8 +108,9 @@ def why_closed(approval: ApprovalRequest, now: datetime) -> str:
         outcome = _("This request expired before anybody decided it.")
     elif approval.status == RequestStatus.WITHDRAWN:
         outcome = _("This request was withdrawn.")
+    elif (last := approval.decisions.select_related("by").last()) is None:
+        outcome = _("This request was approved by its policy.")
     else:
-        last = approval.decisions.select_related("by").latest("id")
         outcome = {
             events.APPROVE: _("%(name)s has already approved this request."),
             events.REJECT: _("%(name)s has already rejected this request."),

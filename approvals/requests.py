@@ -2,11 +2,12 @@
 
 from datetime import datetime, timedelta
 
+from agentflow.engine import webhooks
 from agentflow.machine import events
 from agentflow.machine.gates import Request
 from agentflow.records.models import Task
 from approvals import notices
-from approvals.models import ApprovalRequest, RequestStatus
+from approvals.models import ApprovalRequest, Commission, RequestStatus
 
 # For a request whose table sets no time of any kind.
 DEFAULT_PATIENCE = timedelta(days=1)
@@ -14,16 +15,32 @@ DEFAULT_PATIENCE = timedelta(days=1)
 
 class RequestGates:
     def opened(self, task: Task, request: Request) -> None:
-        approval = ApprovalRequest(task=task, created_at=task.updated_at, deadline=task.deadline)
-        approval.show(request, task.updated_at)
-        approval.overdue_at = task.updated_at + _patience(task, request)
+        approval = draft(task, request)
         approval.save(force_insert=True)
+        announce("requested", approval, task.updated_at)
 
     def closed(self, task: Task, event: str) -> None:
         if approval := open_request(task):
             outcome = RequestStatus.EXPIRED if event == events.TIMEOUT else RequestStatus.WITHDRAWN
             close(approval, outcome, task.updated_at)
             approval.save()
+
+
+def draft(task: Task, request: Request) -> ApprovalRequest:
+    approval = ApprovalRequest(task=task, created_at=task.updated_at, deadline=task.deadline)
+    if task.program.table.for_outside:
+        approval.commission = Commission.objects.filter(pk=task.thread_id).first()
+    approval.show(request, task.updated_at)
+    approval.overdue_at = task.updated_at + _patience(task, request)
+    return approval
+
+
+def announce(what: str, approval: ApprovalRequest, now: datetime) -> None:
+    """As in mail, the subject stays out. Whoever may see it asks the API."""
+    data = {name: getattr(approval, name) for name in ("status", "title", "digest", "groups", "quorum")}
+    data |= {"id": str(approval.pk), "thread_id": approval.task.thread_id, "offered": approval.offered}
+    for webhook in webhooks.about(f"approval.{what}", data, now):
+        webhook.save(force_insert=True)
 
 
 def open_request(task: Task) -> ApprovalRequest | None:
@@ -33,6 +50,7 @@ def open_request(task: Task) -> ApprovalRequest | None:
 def close(approval: ApprovalRequest, outcome: RequestStatus, now: datetime) -> None:
     approval.close(outcome, now)
     notices.tell_requester(approval)
+    announce("closed", approval, now)
 
 
 def _patience(task: Task, request: Request) -> timedelta:

@@ -11,6 +11,7 @@ from agentflow.testing.flows import Flows
 pytest_plugins = [
     "tests.support.api",
     "tests.support.cast",
+    "tests.support.endpoint",
     "tests.support.processes",
     "tests.support.provider",
 ]

@@ -16,6 +16,8 @@ class Right(Enum):
     START = "start tasks", (Role.AGENT, Role.OPERATOR)
     SIGNAL = "send events", (Role.AGENT, Role.OPERATOR)
     READ_OWN = "read tasks", (Role.AGENT, Role.OPERATOR, Role.AUDITOR)
+    READ_STORE = "read the store", (Role.AGENT, Role.OPERATOR, Role.AUDITOR)
+    WRITE_STORE = "write to the store", (Role.AGENT, Role.OPERATOR)
     READ_ALL = "read other people's tasks", (Role.OPERATOR, Role.AUDITOR)
     RECOVER = "recover tasks", (Role.OPERATOR,)
     DECIDE = gettext_noop("decide requests"), (Role.APPROVER,)

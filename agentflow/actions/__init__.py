@@ -1,1 +1,1 @@
-"""Building blocks for actions."""
+"""The built-in actions, and building blocks for your own."""

@@ -1,15 +1,16 @@
-from typing import Any
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from django.http import HttpRequest
-from ninja import Query, Router
+from ninja import Query, Router, Status
+from pydantic import Field
 
 from agentflow.accounts.access import Right, require
 from agentflow.accounts.people import find_user
 from agentflow.api import representations as show
 from agentflow.api.shapes import Body, Paging
 from agentflow.machine.values import Data
-from approvals import decisions
+from approvals import commissions, decisions
 from approvals.audience import readable_request, readable_requests, waiting_for
 from approvals.models import RequestStatus
 from approvals.policy import Caller
@@ -44,6 +45,25 @@ class NewHandover(Reply):
     to: str
 
 
+Short = Annotated[str, Field(min_length=1, max_length=100)]
+
+
+class NewRequest(Body):
+    key: Annotated[str, Field(min_length=1, max_length=1000)]
+    title: Annotated[str, Field(min_length=1)]
+    subject: dict[str, Any]
+    policy: Short | None = None
+    requested_by: str | None = None
+    thread: Annotated[str, Field(max_length=200)] | None = None
+    editable: Annotated[list[Short], Field(max_length=100)] | None = None
+    decisions: list[Literal["approve", "reject", "request_changes"]] | None = None
+    subject_schema: dict[str, Any] | None = None
+
+
+class Claim(Body):
+    claimant: Annotated[str, Field(pattern=r"^[ -~]{0,200}$")] = ""
+
+
 class ApprovalFilters(Paging):
     status: RequestStatus | None = None
     # Only those in the caller's inbox.
@@ -71,9 +91,34 @@ def list_approvals(request: HttpRequest, filters: Query[ApprovalFilters]) -> Dat
     )
 
 
+@router.post("/approvals", response={200: Any, 201: Any})
+def request_approval(request: HttpRequest, body: NewRequest) -> Status[Data]:
+    """Ask on behalf of an agent that runs elsewhere. The same `key` again returns the same request."""
+    require(request.user, Right.START)
+    approval, is_new = commissions.commission(commissions.Wish(**dict(body)), request.user)
+    return Status(201 if is_new else 200, show.approval(approval))
+
+
 @router.get("/approvals/{approval_id}")
-def get_approval(request: HttpRequest, approval_id: UUID, on_behalf_of: str | None = None) -> Data:
-    return show.approval(readable_request(caller(request, on_behalf_of).user, approval_id))
+def get_approval(
+    request: HttpRequest,
+    approval_id: UUID,
+    on_behalf_of: str | None = None,
+    wait: float = Query(0, ge=0, allow_inf_nan=False),  # type: ignore[type-arg]
+) -> Data:
+    """With `wait`, the answer is held back until the request closes, for 25 seconds at most."""
+    reader = caller(request, on_behalf_of).user
+    if wait:
+        commissions.wait_until_closed(readable_request(reader, approval_id), wait)
+    return show.approval(readable_request(reader, approval_id))
+
+
+@router.post("/approvals/{approval_id}/claim")
+def claim(request: HttpRequest, approval_id: UUID, body: Claim = Claim()) -> Data:  # noqa: B008
+    """Take a closed request, in order to act on it. Exactly one caller gets 200."""
+    require(request.user, Right.START)
+    commissions.claim(approval := readable_request(request.user, approval_id), request.user, body.claimant)
+    return show.approval(approval)
 
 
 @router.post("/approvals/{approval_id}/decisions")

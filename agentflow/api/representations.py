@@ -6,7 +6,18 @@ from decimal import Decimal
 from agentflow.engine.commands.batch import progress
 from agentflow.machine.values import Data
 from agentflow.records import checkpoints
-from agentflow.records.models import AuditEntry, Batch, BatchItem, Checkpoint, Effect, Pause, Span, Task
+from agentflow.records.models import (
+    AuditEntry,
+    Batch,
+    BatchItem,
+    Checkpoint,
+    Effect,
+    OutsideSpan,
+    Pause,
+    Span,
+    StoreItem,
+    Task,
+)
 from approvals.models import ApprovalRequest
 from approvals.requests import open_request
 
@@ -28,6 +39,7 @@ def task(task: Task) -> Data:
     return task_summary(task) | {
         "context": checkpoints.current(task).context,
         "rerun_of": task.rerun_of and task.rerun_of.thread_id,
+        "parent": task.parent and task.parent.thread_id,
         "approval": request and _pick(request, "id digest subject"),
     }
 
@@ -48,6 +60,15 @@ def audit_entry(row: AuditEntry) -> Data:
 
 def span(row: Span) -> Data:
     return _pick(row, "id trace_id parent_id name started_at ended_at failed attributes")
+
+
+def outside_span(row: OutsideSpan) -> Data:
+    ids = {"id": row.ref, "trace_id": row.trace_ref, "parent_id": row.parent_ref or None}
+    return ids | _pick(row, "name started_at ended_at failed attributes")
+
+
+def store_item(row: StoreItem) -> Data:
+    return _pick(row, "namespace key value updated_by updated_at")
 
 
 def action(name: str, pause: Pause | None) -> Data:

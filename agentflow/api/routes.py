@@ -1,13 +1,14 @@
 from typing import Any
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.urls import path, reverse
-from ninja import NinjaAPI
+from ninja import NinjaAPI, Swagger
 from ninja.security import HttpBearer
 
 from agentflow.accounts.roles import User
 from agentflow.accounts.tokens import user_with_token
-from agentflow.api import approvals, batches, commands, problems, strictness, tasks
+from agentflow.api import approvals, batches, commands, problems, store, strictness, tasks, traces
+from agentflow.pages.views import CONTENT_SECURITY_POLICY
 
 
 class BearerToken(HttpBearer):
@@ -23,12 +24,31 @@ class Api(NinjaAPI):
         return reverse("agentflow:api:api-root")
 
 
-api = Api(title="agentflow", version="1", urls_namespace="api", auth=BearerToken(), docs_url=None)
+class Docs(Swagger):
+    """From the copy of Swagger UI that Ninja ships."""
+
+    def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
+        response = super().render_page(request, api, **kwargs)
+        response["Content-Security-Policy"] = CONTENT_SECURITY_POLICY.replace(
+            "img-src 'self'", "img-src 'self' data:"
+        )
+        return response
+
+    def get_openapi_url(self, api: NinjaAPI, path_params: dict[str, Any]) -> str:
+        return reverse("agentflow:api:openapi-json")
+
+
+api = Api(
+    title="agentflow",
+    version="1",
+    description="Press Authorize, and give a token from `agentflow token NAME`. Errors are problem+json.",
+    urls_namespace="api",
+    auth=BearerToken(),
+    docs=Docs(settings={"validatorUrl": None}),
+)
 api.add_decorator(strictness.known_parameters)
-api.add_router("", tasks.router)
-api.add_router("", commands.router)
-api.add_router("", batches.router)
-api.add_router("", approvals.router)
+for module in (tasks, commands, batches, approvals, store, traces):
+    api.add_router("", module.router, tags=[module.__name__.rpartition(".")[2]])
 problems.install(api)
 
 urlpatterns: list[Any] = api.urls[0]

@@ -8,11 +8,13 @@ from agentflow.accounts.roles import User
 from agentflow.api import representations as show
 from agentflow.api.shapes import Body, Paging
 from agentflow.console.filters import TaskFilter
+from agentflow.console.waterfall import outside_spans
 from agentflow.engine.commands.start import start_once
 from agentflow.machine.values import Data
 from agentflow.records import evidence
 
 router = Router()
+_OUTSIDE = "outside."
 
 
 class NewTask(Body):
@@ -64,7 +66,19 @@ def list_audit(request: HttpRequest, thread_id: str, paging: Query[Paging]) -> D
 
 @router.get("/tasks/{thread_id}/trace")
 def list_trace(request: HttpRequest, thread_id: str, paging: Query[Paging]) -> Data:
-    return paging.page(readable_task(request.user, thread_id).spans.all(), "started_at", show.span)
+    """The task's own spans, and then those that were sent for its thread from elsewhere."""
+    task, items, cursor = readable_task(request.user, thread_id), [], paging.cursor
+    if not cursor.startswith(_OUTSIDE):
+        own = paging.page(task.spans.all(), "started_at", show.span)
+        if own["next"]:
+            return own
+        items, cursor = own["items"], ""
+    outside = outside_spans(task)
+    if len(items) == paging.limit:
+        return {"items": items, "next": _OUTSIDE if outside.exists() else None}
+    rest = Paging(cursor=cursor.removeprefix(_OUTSIDE), limit=paging.limit - len(items))
+    page = rest.page(outside, "started_at", show.outside_span)
+    return {"items": items + page["items"], "next": page["next"] and _OUTSIDE + page["next"]}
 
 
 @router.get("/tasks/{thread_id}/evidence")

@@ -32,13 +32,14 @@ class Banner:
 def banner_for(task: Task, snapshot: Snapshot, obstacle: str) -> Banner:
     match task.status:
         case Status.QUEUED | Status.RUNNING if task.goal:
-            return Banner(f"To be cancelled once {task.action or 'its last effect'} is settled", obstacle)
+            last = "each of its children" if task.child_count else "its last effect"
+            return Banner(f"To be cancelled once {task.action or last} is settled", obstacle)
         case Status.QUEUED if obstacle:
             return Banner("Queued, and held up", obstacle, "It goes on by itself once that is mended.")
         case Status.QUEUED if task.cause and task.attempt:
             return Banner(f"Waiting to try {task.action} again", task.reason, "There is nothing to do yet.")
         case Status.QUEUED:
-            return Banner(f"About to run {task.action}")
+            return Banner(f"About to run {task.action or 'its children'}")
         case Status.RUNNING:
             return Banner(f"Running {task.action}", f"Attempt {task.attempt}." if task.attempt > 1 else "")
         case Status.WAITING:
@@ -97,6 +98,10 @@ def recoverability(task: Task, snapshot: Snapshot) -> str:
 
 
 def _waiting(task: Task, snapshot: Snapshot) -> Banner:
+    if snapshot.next == Next.CHILDREN:
+        return Banner(
+            "Waiting for its children", "It goes on once each has ended. One that can be retried has not."
+        )
     if snapshot.next != Next.WAIT:
         return Banner("Waiting for approval" if snapshot.next == Next.GATE else "Waiting for an answer")
     awaited = [name for name in task.program.events_in(task.state) if name != events.TIMEOUT]

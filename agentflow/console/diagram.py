@@ -19,7 +19,13 @@ MAX_LABEL = 30
 # Of the template's monospaced text, in pixels.
 NAME_WIDTH, NOTE_WIDTH, NOTE_HEIGHT, MARGIN = 7.3, 6.7, 14, 6
 
-_NOTES = {Kind.GATE: "approval", Kind.ASK: "question", Kind.WAIT: "outside event", Kind.FAILED: "operator"}
+_NOTES = {
+    Kind.GATE: "approval",
+    Kind.ASK: "question",
+    Kind.WAIT: "outside event",
+    Kind.FAILED: "operator",
+    Kind.CHILDREN: "children",
+}
 # pygraphviz is not thread-safe.
 _graphviz = threading.Lock()
 

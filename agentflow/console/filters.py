@@ -72,6 +72,8 @@ class TaskFilter(BaseModel):
     failed_in: Text = ""
     cause: Text = ""
     action: Text = ""
+    # The thread id of the task whose children they are.
+    parent: Text = ""
     # What must have happened between `since` and `until`.
     when: Literal["started", "completed", "failed", "approved"] = "started"
     since: Moment | None = None
@@ -94,16 +96,13 @@ class TaskFilter(BaseModel):
 
     def apply(self, tasks: QuerySet[Task]) -> QuerySet[Task]:
         exact = {name: getattr(self, name) for name in ("status", "state", "failed_in", "cause", "action")}
-        tasks = tasks.filter(
-            **{
-                name: value
-                for name, value in (
-                    exact | {"workflow__name": self.workflow, "version__number": self.version}
-                ).items()
-                if value
-            }
-        )
+        exact |= {
+            "workflow__name": self.workflow,
+            "version__number": self.version,
+            "parent__thread_id": self.parent,
+        }
         return tasks.filter(
+            Q(**{name: value for name, value in exact.items() if value}),
             VIEWS[self.view][1]() if self.view else Q(),
             _flagged() if self.flagged else Q(),
             Q(thread_id__icontains=self.q) | Q(workflow__name__icontains=self.q) if self.q else Q(),

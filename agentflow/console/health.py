@@ -10,7 +10,7 @@ from django.urls import reverse
 from agentflow.accounts import outbox
 from agentflow.accounts.models import Mail
 from agentflow.console.filters import tasks_url
-from agentflow.records.models import Pause, Task, Worker
+from agentflow.records.models import Pause, Task, Webhook, Worker
 
 NO_WORKER = "No worker is running, so nothing moves. Start one with `agentflow worker`."
 
@@ -38,6 +38,9 @@ def troubles(workers: list[Worker]) -> list[Trouble]:
         if last := mails.order_by("pk").last():
             words = f"{what}: {mails.count():,} to approvers or requesters. {last.error}"
             found.append(Trouble(words, is_severe=bool(settings.EMAIL_HOST)))
+    failing = Webhook.objects.exclude(error="").filter(created_at__gt=Now() - 2 * outbox.GIVE_UP_AFTER)
+    if webhook := failing.order_by("created_at").last():
+        found.append(Trouble(f"Webhooks have not been delivered: {failing.count():,}. {webhook.error}"))
     return found
 
 

@@ -16,6 +16,7 @@ _DOING = {
     Next.GATE: "wait for approval",
     Next.ASK: "wait for an answer",
     Next.WAIT: "wait for an event",
+    Next.CHILDREN: "wait for children",
     Next.RETRY: "failed",
     Next.FAILED: "failed for good",
     Next.COMPLETED: "completed",
@@ -39,6 +40,8 @@ _PHRASES = {
     "hold_event": "{actor} sent {result}, which is held for a later state",
     "in_doubt": "It stops until that is settled",
     "contradiction": "A late result contradicts how an effect was settled",
+    "start_children": "Its children are started",
+    "claim": "{actor} has taken the outcome, to act on it",
     "rerun": "{actor} ran it again as {result}",
     "end": "It ends as: {result}",
 }

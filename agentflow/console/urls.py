@@ -1,7 +1,17 @@
 from django.urls import include, path
 
 from agentflow.console import commands
-from agentflow.console.views import actions, audit, batches, commanding, dashboard, starting, task, tasks
+from agentflow.console.views import (
+    actions,
+    audit,
+    batches,
+    commanding,
+    dashboard,
+    starting,
+    store,
+    task,
+    tasks,
+)
 
 _COMMANDS = (commands.Retry, commands.Cancel, commands.Compensate, commands.Rerun, commands.SendEvent)
 
@@ -28,6 +38,7 @@ urlpatterns = [
     path("batches/", batches.new_batch, name="new-batch"),
     path("batches/<uuid:batch_id>/", batches.batch, name="batch"),
     path("actions/", actions.actions, name="actions"),
+    path("store/", store.store, name="store"),
     path("audit/", audit.audit, name="audit"),
     path("audit.csv", audit.audit_csv, name="audit-csv"),
 ]

@@ -1,23 +1,30 @@
 """Spans laid out in time. The idle time between attempts is left out, or a day's wait would hide them all."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
-from uuid import UUID
 
+from django.db.models import QuerySet
+
+from agentflow.accounts.roles import Role, holders
 from agentflow.pages.abridging import abridge
-from agentflow.records.models import Span, Task
+from agentflow.records.models import OutsideSpan, Span, Task
+from agentflow.records.outside_spans import on_threads
+from approvals.models import Commission
 
 MAX_SPANS = 300
 MAX_TRACEBACK = 6000
 MAX_INDENT = 6
 
 
+AnySpan = Span | OutsideSpan
+
+
 @dataclass(frozen=True)
 class Row:
-    span: Span
+    span: AnySpan
     depth: int
     length: timedelta
     # In hundredths of the whole.
@@ -27,27 +34,45 @@ class Row:
     traceback: str
 
 
-def waterfall(task: Task, attempts: list[Span]) -> list[Row]:
+def own_waterfall(task: Task, attempts: list[Span]) -> list[Row]:
     """`attempts` are spans with no parent, oldest first."""
-    children: dict[UUID | None, list[Span]] = defaultdict(list)
+    children: dict[Any, list[AnySpan]] = defaultdict(list)
     inner = task.spans.filter(trace_id__in=[span.trace_id for span in attempts]).exclude(parent_id=None)
     for span in inner.order_by("started_at")[:MAX_SPANS]:
         children[span.parent_id].append(span)
-    total = sum((span.ended_at - span.started_at for span in attempts), timedelta(microseconds=1))
+    return _lay_out(attempts, children)
 
-    def rows(span: Span, depth: int, offset: timedelta) -> Iterator[Row]:
+
+def outside_spans(task: Task) -> QuerySet[OutsideSpan]:
+    """Only from those who may write to the task, or any agent could put words on any thread."""
+    threads = [task.thread_id, *Commission.objects.filter(pk=task.thread_id).values_list("thread", flat=True)]
+    return on_threads(threads, [task.requester_id, *holders(Role.OPERATOR).values_list("pk", flat=True)])
+
+
+def outside_waterfall(task: Task) -> list[Row]:
+    """Of the latest spans. One whose parent has not come, or began after it, stands by itself."""
+    roots, seen = list[AnySpan](), dict[str, int]()
+    children: dict[Any, list[AnySpan]] = defaultdict(list)
+    for span in reversed(outside_spans(task).order_by("-started_at", "ended_at")[:MAX_SPANS]):
+        (children[seen[span.parent_ref]] if span.parent_ref in seen else roots).append(span)
+        seen[span.ref] = span.pk
+    return _lay_out(roots, children)
+
+
+def _lay_out(roots: Sequence[AnySpan], children: dict[Any, list[AnySpan]]) -> list[Row]:
+    total = sum((span.ended_at - span.started_at for span in roots), timedelta(microseconds=1))
+
+    def rows(span: AnySpan, depth: int, offset: timedelta) -> Iterator[Row]:
         length, attributes = span.ended_at - span.started_at, dict(span.attributes)
-        traceback, width = (
-            str(attributes.pop("traceback", ""))[-MAX_TRACEBACK:],
-            max(100 * length / total, 0.4),
-        )
-        x = min(100 * offset / total, 100 - width)
+        traceback = str(attributes.pop("traceback", ""))[-MAX_TRACEBACK:]
+        width = min(max(100 * (length / total), 0.4), 100)
+        x = min(100 * (offset / total), 100 - width)
         yield Row(span, min(depth, MAX_INDENT), length, x, width, abridge(attributes, 1000), traceback)
         for child in children[span.pk]:
             yield from rows(child, depth + 1, offset + (child.started_at - span.started_at))
 
     found, elapsed = list[Row](), timedelta()
-    for attempt in attempts:
-        found += rows(attempt, 0, elapsed)
-        elapsed += attempt.ended_at - attempt.started_at
+    for root in roots:
+        found += rows(root, 0, elapsed)
+        elapsed += root.ended_at - root.started_at
     return found

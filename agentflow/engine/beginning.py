@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from django.db import connection
 
-from agentflow.engine import fates, grants, ledger, settling, winding
+from agentflow.engine import children, fates, grants, ledger, settling, winding
 from agentflow.engine.attempt import Attempt
 from agentflow.engine.change import Change
 from agentflow.engine.fates import Fate, Plan
@@ -30,6 +30,9 @@ def next_attempt(change: Change, worker_id: int) -> Attempt | None:
             attempt = settling.ask(change, effect)
         elif change.task.goal:
             attempt = winding.step(change, worker_id)
+        elif change.snapshot.next == Next.CHILDREN:
+            children.begin(change)
+            continue
         else:
             attempt = _begin(change, worker_id)
         if attempt:
@@ -46,6 +49,8 @@ def _is_ready(change: Change) -> bool:
         Status.IN_DOUBT,
     ):
         return False  # The lifecycle has no short cut past `compensating`, so that is written first.
+    if not change.is_locked and (task.child_count if task.goal else change.snapshot.next == Next.CHILDREN):
+        return False  # Other tasks are written too, so this one is claimed afresh, under its lock.
     if not task.action:
         return True
     # A `key=` is claimed under a lock, which a write outside a transaction cannot hold.
@@ -103,7 +108,7 @@ def _start(change: Change, plan: Plan, worker_id: int) -> Attempt | None:
     if effect.shared_key and plan.fate != Fate.REPEAT:
         effect.owns_key = not fates.holders(change, effect.shared_key)
     attempt = ledger.start(change, action, effect, worker_id, plan.grant_id)
-    if action.needs_approval:
+    if change.call.needs_approval(action):
         grants.use_grant(change, action, effect.key)
     change.explain(change.snapshot.cause, change.snapshot.reason)
     task.run()

@@ -13,7 +13,7 @@ from django.contrib.postgres.expressions import ArraySubquery
 from django.db import transaction
 from django.db.models import QuerySet
 
-from agentflow.engine import gates
+from agentflow.engine import gates, webhooks
 from agentflow.engine.clock import Clock, ClockTimestamp
 from agentflow.engine.vault import Vault
 from agentflow.engine.waking import wake_workers
@@ -34,6 +34,8 @@ from agentflow.records.models.checkpoint import SEAL
 class Change:
     def __init__(self, task: Task, clock: Clock, paused: Collection[str] = ()) -> None:
         self.paused = paused
+        # True from `lock_first` until its commit. A worker's later writes go without the lock.
+        self.is_locked = False
         self.task, self.clock, self.program = task, clock, task.program
         self.write, self.history = Write(task), checkpoints.History(task)
         self.vault = Vault(self.write)
@@ -129,7 +131,9 @@ class Change:
             self.task.compensate()
         else:
             self.task.queue()
-        self.task.due_at = self.clock.after(wait * random.uniform(0.75, 1.25))
+        self.task.due_at = self.clock.after(
+            wait * random.uniform(1 - transition.JITTER, 1 + transition.JITTER)
+        )
 
     def explain(self, cause: str, reason: str) -> None:
         self.task.cause, self.task.reason = cause, storable_text(reason)
@@ -140,11 +144,15 @@ class Change:
         if not self.write.pending:
             return
         task.updated_at = self.clock.now()
+        if task._state.adding or task.status != self.write.stored("status"):
+            self.write.add(*webhooks.about_status(task))
+            task.has_news = task.is_terminal and bool(task.parent_id or task.child_count)
         with transaction.atomic() if self._gate_calls else nullcontext():
             self.write.execute(unless_paused)
             for gate_call in self._gate_calls:
                 gate_call()
         self._gate_calls.clear()
+        self.is_locked = False
         self.history.mark_saved()
         if task.due_at and task.due_at <= task.updated_at:
             transaction.on_commit(wake_workers)
@@ -170,6 +178,8 @@ class Change:
             with suppress(Invalid):
                 task.action = self.call.name()
             self.queue(now.backoff)
+        elif now.next == Next.CHILDREN:
+            self.queue()
         elif now.next in WAITS:
             self._wait(now)
         elif now.next == Next.RETRY:
@@ -224,7 +234,10 @@ def lock_first(tasks: QuerySet[Task], skip_locked: bool = False) -> Change | Non
     """Inside a transaction. FOR NO KEY UPDATE lets other rows go on referring to the task."""
     along = {"clock": ClockTimestamp(), "paused": ArraySubquery(Pause.objects.values("action"))}
     found: Any = tasks.select_for_update(skip_locked=skip_locked, no_key=True).annotate(**along)[:1]
-    return next((Change(task, Clock(task.clock), task.paused) for task in found), None)
+    change = next((Change(task, Clock(task.clock), task.paused) for task in found), None)
+    if change:
+        change.is_locked = True
+    return change
 
 
 @contextmanager

@@ -52,7 +52,11 @@ def plan(change: Change, call: Call, *, assume_approved: bool = False) -> Plan:
         planned = _done(action, earlier, earlier.arguments, arguments, keep=earlier.choice == Choice.KEEP)
     else:
         planned = _fresh(change, action, arguments, run, earlier)
-    if action.needs_approval and not assume_approved and planned.fate in (Fate.RUN, Fate.REDO, Fate.REPEAT):
+    if (
+        call.needs_approval(action)
+        and not assume_approved
+        and planned.fate in (Fate.RUN, Fate.REDO, Fate.REPEAT)
+    ):
         try:
             effect = planned.effect
             planned.grant_id = grants.covering_grant(change, call, action, effect.arguments, effect.key)

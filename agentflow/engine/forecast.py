@@ -11,7 +11,7 @@ from agentflow.machine.actions import registry
 from agentflow.machine.calls import Call
 from agentflow.machine.errors import Refused
 from agentflow.machine.events import Event
-from agentflow.machine.snapshot import RESUMABLE, RUNS_AN_ACTION, Next, Snapshot
+from agentflow.machine.snapshot import ASKS, RESUMABLE, RUNS_AN_ACTION, Next, Snapshot
 from agentflow.machine.step import Outcome
 from agentflow.machine.transition import transition
 from agentflow.machine.values import Data
@@ -24,7 +24,7 @@ _STOPS = (Fate.CONFLICT, Fate.NOT_APPROVED)
 @dataclass(frozen=True)
 class Foreseen:
     state: str
-    # A `Fate` for an action; else "ask" at a gate or a question, "wait" for an event, or "fail".
+    # A `Fate` for an action; else "ask" at a gate or a question, "wait" for an event, "children" or "fail".
     does: str
     # False once it rests on an earlier step or answer turning out as assumed.
     certain: bool
@@ -115,7 +115,7 @@ class _Walk:
         if now.next == Next.START:
             return Event(events.TASK_RECEIVED)
         self.result.steps.append(
-            Foreseen(now.state, "wait" if now.next == Next.WAIT else "ask", self.certain)
+            Foreseen(now.state, "ask" if now.next in ASKS else now.next.value, self.certain)
         )
         if now.next == Next.GATE:
             self.result.approvals.append(now.state)

@@ -28,6 +28,7 @@ class InlineHost:
     def do_one(self) -> bool:
         return bool(
             sweep.reclaim_lapsed()
+            or sweep.spread_news()
             or sweep.fire_deadlines()
             or Stepper(self).run_one()
             or work_through_batches()

@@ -22,9 +22,11 @@ from agentflow.machine.step import NotPerformed, Outcome
 from agentflow.machine.values import plain
 from agentflow.records import files
 from agentflow.records.models import Span
+from agentflow.records.store import DatabaseStore
 
 MAX_SPANS = 1000
 MAX_FRAMES = 30
+MAX_RETRY_AFTER = 86400.0
 MAX_SPEND = Decimal(10) ** 12
 
 _enclosing_span: ContextVar[UUID | None] = ContextVar("enclosing_span", default=None)
@@ -35,6 +37,7 @@ class RunningStep:
 
     def __init__(self, attempt: Attempt, ending: Ending) -> None:
         self.key, self.thread_id, self.attempt = attempt.key, attempt.thread_id, attempt.number
+        self.store = DatabaseStore(attempt.thread_id)
         self._attempt, self._ending, self._opened = attempt, ending, 0
 
     def save_file(self, name: str, content: bytes | str) -> File:
@@ -85,9 +88,11 @@ def failure_event(error: BaseException) -> Event:
         isinstance(error, NotPerformed) and _follows_timeout(error)
     )
     message = str(error) or str(error.__cause__ or "")
-    return Event(
-        events.TIMEOUT if timed_out else events.ERROR, error_type=type(error).__name__, error_message=message
+    wait = (
+        min(max(float(error.retry_after), 0.0), MAX_RETRY_AFTER) if isinstance(error, NotPerformed) else 0.0
     )
+    name = events.TIMEOUT if timed_out else events.ERROR
+    return Event(name, error_type=type(error).__name__, error_message=message, retry_after=wait)
 
 
 def _call(attempt: Attempt, step: RunningStep) -> Any:

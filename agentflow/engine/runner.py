@@ -115,6 +115,7 @@ class Runner:
                         self._stragglers.add(thread)
                         self._changed.notify_all()
         sweep.reclaim_lapsed()
+        sweep.spread_news()
         sweep.fire_deadlines()
         if steps.due_tasks().exists():
             self.wake()

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from agentflow.engine import children, descent
 from agentflow.engine.attempt import Attempt
 from agentflow.engine.change import Change, lock_first
 from agentflow.engine.concluding import give_up
 from agentflow.engine.containment import contained
 from agentflow.machine import events
 from agentflow.machine.events import Event
+from agentflow.machine.snapshot import Next
 from agentflow.records.audit import SYSTEM
 from agentflow.records.models import Secret, Status, Task
 
@@ -37,6 +40,42 @@ def reclaim_lapsed() -> int:
         )
 
     return _each(Task.objects.filter(lease_until__lte=Now()).order_by("lease_until"), reclaim)
+
+
+def spread_news() -> int:
+    """Tell parents of children that have ended, and cancel the children of a parent that has."""
+    ended = list(
+        Task.objects.filter(has_news=True).only("parent", "child_count", "audit_sequence", "thread_id")[
+            :BATCH
+        ]
+    )
+    heard = {
+        parent for parent in {task.parent_id for task in ended} if parent is None or _tell_parent(parent)
+    }
+    told = [task for task in ended if task.parent_id in heard]
+    for task in told:
+        descent.cancel_children(task)
+        # Apart from the parent's lock, and only if nothing newer has happened to it.
+        Task.objects.filter(pk=task.pk, audit_sequence=task.audit_sequence).update(has_news=False)
+    return len(told)
+
+
+@transaction.atomic
+def _tell_parent(parent_id: UUID) -> bool:
+    if (change := lock_first(Task.objects.filter(pk=parent_id), skip_locked=True)) is None:
+        return False
+    task = change.task
+    with contained(change):
+        if (
+            task.goal
+            and task.status in (Status.QUEUED, Status.COMPENSATING)
+            and not (task.due_at or task.lease_token)
+        ):
+            change.queue()
+        elif task.status == Status.WAITING and change.snapshot.next == Next.CHILDREN:
+            children.collect(change)
+        change.commit()
+    return True
 
 
 def wipe_secrets() -> int:

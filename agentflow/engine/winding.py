@@ -21,25 +21,48 @@ def go_on(change: Change, after: Effect | None = None) -> None:
     if not undo_failed:
         task.attempt = 0
     change.queue(backoff(table, task.attempt) if 0 < task.attempt <= table.max_retries else 0)
-    if task.goal == Goal.CANCEL and not _first_unknown(change):
-        change.release()
-        task.cancel()
-        task.ended_at = change.clock.now()
-        change.audit(SYSTEM, "end", task.status)
+    if task.goal == Goal.CANCEL and not _first_unknown(change) and not task.child_count:
+        _cancelled(change)
+
+
+def _cancelled(change: Change) -> None:
+    task = change.task
+    change.release()
+    task.cancel()
+    task.ended_at = change.clock.now()
+    change.audit(SYSTEM, "end", task.status)
 
 
 def step(change: Change, worker_id: int) -> Attempt | None:
+    from agentflow.engine import children, descent  # They give commands, which wind tasks down in turn.
+
     task = change.task
+    have_ended = descent.cancel_children(task)
     if unknown := _first_unknown(change):
         task.effect_id, task.action = unknown.pk, unknown.action
         return None
+    if not have_ended:
+        _wait_for_children(change)
+        return None
+    if task.child_count:
+        children.count_spending(change)
     if task.goal == Goal.CANCEL:
-        go_on(change)
+        _cancelled(change)
         return None
     happened = (EffectStatus.DONE, EffectStatus.UNDO_FAILED)
     standing = [effect for effect in ledger.effects(change, undoes_id=None) if effect.status in happened]
     original = next((effect for effect in reversed(standing) if effect.choice != Choice.LEAVE), None)
-    if original is None:
+    if (position := descent.newest_standing(task)) >= (original.position if original else 0):
+        if failed := descent.compensate_children(change, position):
+            task.fail_compensation()
+            _end(
+                change,
+                "undo_failed",
+                f"Its child {failed.thread_id} could not be compensated. {failed.reason}",
+            )
+        else:
+            _wait_for_children(change)
+    elif original is None:
         _finish(change, standing)
     elif task.action != original.action:
         task.action = original.action  # For a worker that has it, and not while it is paused.
@@ -48,6 +71,14 @@ def step(change: Change, worker_id: int) -> Attempt | None:
     else:
         return _undo(change, registry[original.action], original, worker_id)
     return None
+
+
+def _wait_for_children(change: Change) -> None:
+    """The sweep queues it again when one of them ends."""
+    change.release()
+    change.task.action = ""
+    if change.task.goal == Goal.COMPENSATE:
+        change.task.compensate()
 
 
 def _first_unknown(change: Change) -> Effect | None:
@@ -89,6 +120,11 @@ def _fail(change: Change, original: Effect, why: str) -> None:
 
 def _finish(change: Change, standing: list[Effect]) -> None:
     names = ", ".join(dict.fromkeys(effect.action for effect in standing))
+    if change.task.child_count:
+        kept = Effect.objects.filter(task__parent=change.task, choice=Choice.LEAVE).values_list(
+            "action", flat=True
+        )
+        names = ", ".join(dict.fromkeys([*(effect.action for effect in standing), *kept]))
     left = f"Still standing, with no undo: {names}." if names else "Nothing that it did still stands."
     change.task.finish_compensation()
     _end(change, "compensated", left, standing=[effect.key for effect in standing])

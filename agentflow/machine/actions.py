@@ -59,6 +59,10 @@ class Action(Generic[P, R]):
             raise ValueError(f"{self.name}: timeout must be above 0; settle, key_ttl and cost at least 0.")
         self._refuse_async_transaction(function)
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.function.__module__.startswith("agentflow.actions.")
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
@@ -179,7 +183,10 @@ def action(
             key=key,
         )
         earlier = registry.get(made.name)
-        if earlier and earlier.function.__module__ != function.__module__:
+        # A built-in action gives way to one of the user's own, whichever is imported first.
+        if earlier and made.is_built_in and not earlier.is_built_in:
+            return made
+        if earlier and earlier.function.__module__ != function.__module__ and not earlier.is_built_in:
             modules = f"{earlier.function.__module__} and {function.__module__}"
             raise ValueError(f"{modules} both define an action named {made.name}.")
         registry[made.name] = made

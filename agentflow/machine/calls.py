@@ -52,6 +52,9 @@ class Call:
             event = Event(event.name)
         return Call(self.program, replace(self.snapshot, context=subject, event=event))
 
+    def needs_approval(self, action: AnyAction) -> bool:
+        return self.program.needs_approval(self.snapshot.state, action)
+
     def gate(self) -> str:
         """The gate whose grant this call needs."""
         return self.program.settings(self.snapshot.state).approved_by or self.snapshot.last_gate

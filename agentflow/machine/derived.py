@@ -14,6 +14,7 @@ CLASSES = {
     Kind.GATE: "approval pause",
     Kind.ASK: "pause for an answer",
     Kind.WAIT: "pause for an outside event",
+    Kind.CHILDREN: "running",
     Kind.FAILED: "recoverable failure",
     Kind.END: "terminal",
 }
@@ -80,6 +81,8 @@ def _effects(program: Program, row: Row) -> list[str]:
     names = [row.action] if program.has_own_action(row) else []
     if work := program.work.get(row.next):
         names += program.settings(row.next).tools if work.action == TOOL else [work.action]
+    if children := program.settings(row.next).children:
+        onward.append(f"those of its {children.workflow} children")
     names += [ending.action for _, ending in program.rows(row.next, "")]
     return [name for name in names if program.actions.get(name, {}).get("effect", "none") != "none"] + onward
 

@@ -8,6 +8,7 @@ TASK_RECEIVED = "task_received"
 RETRY = "retry"
 APPROVE, REJECT, REQUEST_CHANGES = "approve", "reject", "request_changes"
 ANSWERED = "answered"
+CHILDREN_COMPLETED = "children_completed"
 ERROR, TIMEOUT, BUDGET_EXCEEDED = "error", "timeout", "budget_exceeded"
 # A row's own action has finished. No table has a row for it.
 ACTION_DONE = "action_done"
@@ -16,7 +17,7 @@ DECISIONS = (APPROVE, REJECT, REQUEST_CHANGES)
 FAILURES = (ERROR, TIMEOUT, BUDGET_EXCEEDED)
 # After one of these, `@checkpoint` means the place where it happened.
 SETBACKS = (*FAILURES, REJECT, REQUEST_CHANGES)
-RESERVED = frozenset({TASK_RECEIVED, RETRY, ANSWERED, ACTION_DONE, *DECISIONS, *FAILURES})
+RESERVED = frozenset({TASK_RECEIVED, RETRY, ANSWERED, CHILDREN_COMPLETED, ACTION_DONE, *DECISIONS, *FAILURES})
 
 # The `error.type` of a timeout whose worker stopped renewing its lease.
 WORKER_LOST = "WorkerLost"
@@ -30,6 +31,8 @@ class Event:
     comment: str = ""
     error_type: str = ""
     error_message: str = ""
+    # Seconds for which the provider has asked to be left alone.
+    retry_after: float = 0.0
 
     def for_guards(self) -> Data:
         error = {"type": self.error_type, "message": self.error_message}

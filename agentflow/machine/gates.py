@@ -1,5 +1,6 @@
 """What a gate or a question asks: its title, its subject, and the policy that applies to it."""
 
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from agentflow.machine.expressions import compile_expression, fill
 from agentflow.machine.program import Program
 from agentflow.machine.scope import Scope
 from agentflow.machine.snapshot import Snapshot
-from agentflow.machine.table import Policy, Question
+from agentflow.machine.table import EVERYTHING, MAX_NAME, Policy, Question
 from agentflow.machine.values import Data, digest, kind_of, storable_text
 
 MAX_TITLE = 300
@@ -45,6 +46,12 @@ def request_at(program: Program, snapshot: Snapshot) -> Request:
         raise Invalid(f"{gate} is to show {missing[0]!r}, which is not in the context.")
     subject = {key: context[key] for key in keys}
     rule = next((rule for rule in policy.rules if compile_expression(rule.when).holds(scope)), None)
+    if EVERYTHING in policy.editable:
+        policy = policy.model_copy(
+            update={
+                "editable": tuple(key for key in subject if 0 < len(key) <= MAX_NAME and key.isprintable())
+            }
+        )
     overrides = {key: value for key, value in rule or () if value is not None and key != "when"}
     title = fill(policy.title, scope) or f"Approve {program.table.name}"
     return Request(
@@ -75,11 +82,15 @@ def require_fitting(question: Question, answer: Any) -> None:
         raise Invalid("answer must not be empty.")
 
 
+def covers(editable: Iterable[str], path: str) -> bool:
+    return any(path == allowed or path.startswith(f"{allowed}.") for allowed in editable)
+
+
 def apply_edits(subject: Data, editable: tuple[str, ...], edits: Data) -> Data:
     """The subject with each edit, given by key or dotted path, in place. An edit keeps its field's type."""
     edited = deepcopy(subject)
     for path, value in edits.items():
-        if not any(path == allowed or path.startswith(f"{allowed}.") for allowed in editable):
+        if not covers(editable, path):
             hint = did_you_mean(path, editable) or f" Editable here: {', '.join(editable) or 'nothing'}."
             raise Invalid(f"edits.{path} cannot be edited.{hint}")
         *parents, key = path.split(".")

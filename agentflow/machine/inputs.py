@@ -76,7 +76,7 @@ def _certain_path(program: Program, state: str) -> Iterator[set[str] | tuple[str
             return
         if work := program.work.get(state):
             yield work.action, work.params
-        yield {*settings.accepts, *([settings.ask.into] if settings.ask else [])}
+        yield {*settings.accepts, *(part.into for part in (settings.ask, settings.children) if part)}
         if not (row := program.only_way_on(state)):
             return
         yield set(row.sets)

@@ -20,6 +20,7 @@ class Kind(StrEnum):
     WORK = "work"
     GATE = "gate"
     ASK = "ask"
+    CHILDREN = "children"
     FAILED = "failed"
     WAIT = "wait"
     END = "end"
@@ -65,6 +66,11 @@ class Program:
         """For people. The code that will run knows better than the published version, if it is at hand."""
         return registry[action].describe() if action in registry else self.actions[action]
 
+    def needs_approval(self, state: str, action: AnyAction) -> bool:
+        """An admin cannot change a built-in action's code, and binds it to a gate with `approved_by`."""
+        is_bound = action.is_built_in and action.effect != "none" and self.settings(state).approved_by
+        return action.needs_approval or bool(is_bound)
+
     def is_work(self, row: Row) -> bool:
         return row.action == TOOL or row.event in self.actions.get(row.action, {}).get("emits", ())
 
@@ -96,6 +102,7 @@ class Program:
             Kind.WORK: state in self.work,
             Kind.GATE: events.APPROVE in own,
             Kind.ASK: self.settings(state).ask is not None,
+            Kind.CHILDREN: self.settings(state).children is not None,
             Kind.FAILED: events.RETRY in own,
         }
         return (kind for kind, marked in marks.items() if marked)
@@ -112,6 +119,8 @@ class Program:
         kind = self.kind(state)
         if kind == Kind.WORK:
             return [*self.work[state].emits, *events.FAILURES]
+        if kind == Kind.CHILDREN:
+            return [events.CHILDREN_COMPLETED, events.ERROR, events.TIMEOUT]
         if kind == Kind.START:
             return [events.TASK_RECEIVED]
         if kind == Kind.FAILED:

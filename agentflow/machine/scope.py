@@ -9,7 +9,7 @@ from agentflow.machine.expressions import compile_expression
 from agentflow.machine.snapshot import Snapshot
 from agentflow.machine.table import Table
 
-VARIABLES = ("context", "event", "retry_count", "max_retries", "budget")
+VARIABLES = ("context", "event", "retry_count", "max_retries", "budget", "tools")
 
 
 class Scope(Mapping[str, Any]):
@@ -25,6 +25,7 @@ class Scope(Mapping[str, Any]):
             "retry_count": snapshot.operator_retries if event.name == RETRY else automatic,
             "max_retries": table.max_retries,
             "budget": {"remaining": remaining},
+            "tools": [tool for settings in table.states.values() for tool in settings.tools],
         }
 
     def __getitem__(self, name: str) -> Any:

@@ -17,6 +17,7 @@ class Next(StrEnum):
     GATE = "gate"
     ASK = "ask"
     WAIT = "wait"
+    CHILDREN = "children"
     RETRY = "retry"
     COMPLETED = "completed"
     FAILED = "failed"
@@ -27,7 +28,7 @@ class Next(StrEnum):
 RUNS_AN_ACTION = (Next.WORK, Next.ROW_ACTION)
 ASKS = (Next.GATE, Next.ASK)
 WAITS = (*ASKS, Next.WAIT)
-RESUMABLE = (Next.START, *RUNS_AN_ACTION, *WAITS)
+RESUMABLE = (Next.START, *RUNS_AN_ACTION, *WAITS, Next.CHILDREN)
 
 
 @dataclass(frozen=True)

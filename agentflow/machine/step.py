@@ -8,6 +8,18 @@ from typing import Any, Protocol
 from agentflow.machine.files import File
 
 
+class Store(Protocol):
+    """JSON that outlives a thread, by namespace and key."""
+
+    def get(self, namespace: str, key: str, default: Any = None) -> Any: ...
+
+    def put(self, namespace: str, key: str, value: Any) -> None: ...
+
+    def delete(self, namespace: str, key: str) -> None: ...
+
+    def keys(self, namespace: str) -> list[str]: ...
+
+
 class Step(Protocol):
     """One attempt at one action."""
 
@@ -21,6 +33,9 @@ class Step(Protocol):
     @property
     def attempt(self) -> int:
         """1 the first time."""
+
+    @property
+    def store(self) -> Store: ...
 
     def save_file(self, name: str, content: bytes | str) -> File:
         """Store content for good. Return the result to put it in the context."""
@@ -42,3 +57,10 @@ class Outcome:
 
 class NotPerformed(Exception):
     """This attempt certainly changed nothing, so it is safe to try again."""
+
+    retry_after = 0.0
+
+    def __init__(self, *args: object, retry_after: float = 0.0) -> None:
+        """A row that retries the step waits at least `retry_after` seconds."""
+        super().__init__(*args)
+        self.retry_after = retry_after

@@ -16,6 +16,8 @@ from pydantic import (
 
 ANY_STATE = "*"
 TOOL = "@tool"
+# In `editable`.
+EVERYTHING = "*"
 CHECKPOINT = "@checkpoint"
 ENDINGS = ("@completed", "@failed", "@cancelled", "@compensate")
 
@@ -139,10 +141,21 @@ class Question(Part):
     choices: Names = ()
 
 
+class Children(Part):
+    workflow: Annotated[Name, Field(min_length=1)]
+    # CEL for a list. There is a child for each of its items, or one child without it.
+    each: Text = ""
+    # The key of the child's input that holds its item.
+    item: Name = Field(default="item", alias="as")
+    params: dict[Name, Text] = Field(default={}, alias="with")
+    into: Name = ""
+
+
 class StateSettings(Part):
     deadline: Period | None = None
     approval: Policy | None = None
     ask: Question | None = None
+    children: Children | None = None
     accepts: Names = ()
     tools: Names = ()
     approved_by: Name = ""
@@ -155,6 +168,8 @@ class Table(Part):
     max_steps: Annotated[int, Field(ge=1, le=1_000_000)] = 1000
     backoff: Seconds = 1.0
     secret: Names = ()
+    # Agents that run elsewhere may name it as the policy of a request.
+    for_outside: bool = False
     guards: dict[Name, Text] = {}
     rows: tuple[Row, ...] = Field(alias="transitions", min_length=1, max_length=MAX_ROWS)
     states: dict[Name, StateSettings] = {}

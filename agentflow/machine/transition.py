@@ -6,7 +6,7 @@ from dataclasses import replace
 from agentflow.machine import events
 from agentflow.machine.errors import Conflict
 from agentflow.machine.events import Event
-from agentflow.machine.expressions import ExpressionError, compile_expression, evaluate_all
+from agentflow.machine.expressions import ExpressionError, compile_expression, evaluate_all, fill
 from agentflow.machine.program import Kind, Program
 from agentflow.machine.scope import Scope, reads_event
 from agentflow.machine.snapshot import RESUMABLE, Next, Place, Snapshot
@@ -15,6 +15,8 @@ from agentflow.machine.values import Data
 
 # Doubling stops here, unless the table's first wait is longer still.
 MAX_BACKOFF = 600.0
+# A wait is made longer or shorter by up to this part of itself.
+JITTER = 0.25
 
 # The task's checkpoints so far, by sequence. Only a retry reads them.
 History = Sequence[Snapshot]
@@ -83,7 +85,8 @@ class _Move:
         now = replace(now, context=now.context | self._merged(event))
         if found := self._first_row(now, event):
             if self._is_result(event):
-                now = _count_run(now, ran or self.program.work[now.state].action)
+                work = self.program.work.get(now.state)
+                now = _count_run(now, ran or (work.action if work else f"@{now.state}"))
             return self._fire(now, *found, event)
         if event.name in events.FAILURES:
             return self._unhandled(now, event)
@@ -116,10 +119,12 @@ class _Move:
 
     def _is_result(self, event: Event) -> bool:
         work = self.program.work.get(self.before.state)
-        return work is not None and event.name in work.emits
+        return event.name == events.CHILDREN_COMPLETED or (work is not None and event.name in work.emits)
 
     def _merged(self, event: Event) -> Data:
         settings = self.program.settings(self.before.state)
+        if settings.children and event.name == events.CHILDREN_COMPLETED:
+            return {settings.children.into: event.data.get("results")} if settings.children.into else {}
         if self._is_result(event) or event.name == events.APPROVE:
             return event.data
         if event.name == events.ANSWERED and settings.ask:
@@ -171,8 +176,9 @@ class _Move:
             return self._back_off(_count_retry(now))
         return self.fail(now, event.name, _describe(event))
 
-    def _back_off(self, now: Snapshot) -> Snapshot:
-        return replace(now, backoff=backoff(self.table, now.automatic_retries.get(now.state, 0)))
+    def _back_off(self, now: Snapshot, at_least: float = 0.0) -> Snapshot:
+        usual = backoff(self.table, now.automatic_retries.get(now.state, 0))
+        return replace(now, backoff=max(usual, at_least / (1 - JITTER)))
 
     def _leave(self, now: Snapshot, row: Row, event: Event) -> Snapshot:
         if row.event == events.RETRY:
@@ -187,9 +193,11 @@ class _Move:
         kind = self.program.kind(target)
         if target == now.state and kind == Kind.WORK and event.name in events.FAILURES:
             # The same step again: its `with` goes on seeing the event that first entered the state.
-            return self._back_off(replace(now, next=Next.WORK, event=self._entered_by(now)))
+            return self._back_off(
+                replace(now, next=Next.WORK, event=self._entered_by(now)), event.retry_after
+            )
         if kind == Kind.FAILED and (now.resume is None or now.resume.overcome):
-            reason = f"{event.name} in {now.state} led to {target}."
+            reason = self._explain(now, row, event) or f"{event.name} in {now.state} led to {target}."
             now = replace(now, resume=self.here, cause=event.name, reason=reason)
         elif kind != Kind.FAILED and target != now.state and self._is_result(event):
             resume = now.resume and replace(now.resume, overcome=True)
@@ -198,6 +206,13 @@ class _Move:
                 now = replace(now, cause="", reason="")
         return self._enter(now, target, event)
 
+    def _explain(self, now: Snapshot, row: Row, event: Event) -> str:
+        """A row's notes say why it fails a task. They are remarks, so a slip in their braces does no harm."""
+        try:
+            return fill(row.notes, Scope(self.table, now, event))
+        except ExpressionError:
+            return row.notes
+
     def _entered_by(self, now: Snapshot) -> Event | None:
         if self.before.next == Next.ROW_ACTION and now.resume and self.history:
             return self.history[now.resume.sequence].event
@@ -205,7 +220,9 @@ class _Move:
 
     def _enter(self, now: Snapshot, state: str, event: Event) -> Snapshot:
         kind, work = self.program.kind(state), self.program.work.get(state)
-        kept = event if work and reads_event(self.table, work.params) else Event(event.name)
+        children = self.program.settings(state).children
+        reads = work.params if work else children.params | {"": children.each or "null"} if children else {}
+        kept = event if reads_event(self.table, reads) else Event(event.name)
         now = replace(now, state=state, row=None, event=kept)
         if kind == Kind.FAILED and self._may_retry(now):
             return replace(now, next=Next.RETRY)

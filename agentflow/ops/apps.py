@@ -1,3 +1,5 @@
+from importlib import import_module
+
 from django.apps import AppConfig, apps
 from django.db.models.signals import post_migrate
 
@@ -7,6 +9,11 @@ class OpsConfig(AppConfig):
     label = "agentflow_ops"
 
     def ready(self) -> None:
+        from agentflow.engine import duties
+        from agentflow.ops import webhooks
         from agentflow.ops.broker import install_broker
+
+        import_module("agentflow.actions.built_in")
+        duties.registered[webhooks.deliver] = webhooks.EVERY_SECONDS
 
         post_migrate.connect(install_broker, sender=apps.get_app_config("agentflow"))

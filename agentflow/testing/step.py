@@ -1,11 +1,30 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 from uuid import uuid4
 
 from agentflow.machine.files import File, describe
+from agentflow.machine.values import plain
+
+
+@dataclass
+class FakeStore:
+    values: dict[tuple[str, str], Any] = field(default_factory=dict)
+
+    def get(self, namespace: str, key: str, default: Any = None) -> Any:
+        return deepcopy(self.values.get((namespace, key), default))
+
+    def put(self, namespace: str, key: str, value: Any) -> None:
+        self.values[namespace, key] = plain(value, "value")
+
+    def delete(self, namespace: str, key: str) -> None:
+        self.values.pop((namespace, key), None)
+
+    def keys(self, namespace: str) -> list[str]:
+        return sorted(key for within, key in self.values if within == namespace)
 
 
 @dataclass
@@ -15,6 +34,7 @@ class FakeStep:
     key: str = field(default_factory=lambda: uuid4().hex)
     thread_id: str = "test"
     attempt: int = 1
+    store: FakeStore = field(default_factory=FakeStore)
     spent: Decimal = Decimal(0)
     spans: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
 

@@ -6,7 +6,7 @@ from django.db.models import DurationField, ExpressionWrapper, F, Min
 from django.db.models.functions import Least, Now
 
 from agentflow.accounts.models import Mail
-from agentflow.records.models import Effect, EffectStatus, Task, Worker
+from agentflow.records.models import Effect, EffectStatus, Task, Webhook, Worker
 from approvals.models import ApprovalRequest, Link, RequestStatus
 
 _TIMERS = ("due_at", "deadline", "lease_until")
@@ -26,6 +26,7 @@ def backdate(seconds: float) -> None:
     waiting = ApprovalRequest.objects.filter(status=RequestStatus.OPEN)
     # Closed requests cannot be changed, so an open one keeps its place among them by keeping `created_at`.
     waiting.update(**{name: F(name) - ago for name in ("deadline", "notify_at", "escalate_at", "overdue_at")})
+    Webhook.objects.update(due_at=F("due_at") - ago, created_at=F("created_at") - ago)
     Link.objects.update(expires_at=F("expires_at") - ago)
     Mail.objects.update(due_at=F("due_at") - ago, created_at=F("created_at") - ago)
     for effect in Effect.objects.filter(status__in=[EffectStatus.STARTED, EffectStatus.UNKNOWN]):

@@ -21,6 +21,22 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Commission",
+            fields=[
+                ("id", models.CharField(max_length=200, primary_key=True, serialize=False)),
+                ("key", models.TextField()),
+                ("title", models.TextField()),
+                ("thread", models.CharField(db_index=True, max_length=200)),
+                ("editable", agentflow.records.fields.JSONText(null=True)),
+                ("decisions", agentflow.records.fields.JSONText(null=True)),
+                ("schema", agentflow.records.fields.JSONText(null=True)),
+                ("digest", models.CharField(max_length=64)),
+                ("subject_digest", models.CharField(max_length=64)),
+                ("claimed_at", models.DateTimeField(null=True)),
+                ("claimant", models.CharField(default="", max_length=200)),
+            ],
+        ),
+        migrations.CreateModel(
             name="ApprovalRequest",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
@@ -74,6 +90,16 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="approval_requests",
                         to="agentflow.task",
+                    ),
+                ),
+                (
+                    "commission",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="requests",
+                        to="agentflow_approvals.commission",
                     ),
                 ),
             ],
@@ -196,6 +222,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.AddIndex(
+            model_name="approvalrequest",
+            index=models.Index(
+                condition=models.Q(("commission__isnull", False)),
+                fields=["commission"],
+                name="agentflow_request_outside",
+            ),
         ),
         migrations.AddIndex(
             model_name="approvalrequest",

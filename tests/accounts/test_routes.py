@@ -82,6 +82,7 @@ PAGES = {
         for part in ("add", "<pk>/change", "<pk>/import", "<pk>/publish")
     },
     "POST admin/agentflow/workflow/<pk>/discard/": "admin",
+    "GET store/": READERS,
     "GET audit/": "operator auditor",
     "GET audit.csv": "operator auditor",
     "GET POST mailbox/": SIGNED_IN,
@@ -110,6 +111,13 @@ API = {
     "GET batches/<batch_id>/tasks": "operator auditor",
     "GET actions": "operator auditor",
     **{f"POST actions/<name>/{verb}": ("operator", REASON) for verb in ("pause", "resume")},
+    "GET docs": ANYBODY,
+    "GET store/<namespace>": READERS,
+    "GET store/<namespace>/<key>": READERS,
+    "PUT DELETE store/<namespace>/<key>": ("agent operator", {"value": 1}),
+    "POST traces": ("agent operator", {"data": []}),
+    "POST approvals": ("agent operator", {"key": "k", "title": "t", "subject": {}}),
+    "POST approvals/<approval_id>/claim": "agent",
     "GET approvals": SIGNED_IN,
     "GET approvals/<approval_id>": f"approver {READERS}",
     "POST approvals/<approval_id>/decisions": ("approver", REPLY | {"decision": "approve"}),
@@ -159,7 +167,7 @@ def visit(database):
         )
         if route.startswith("api/"):
             options = {"headers": {"Authorization": f"Bearer {issue_token(user)}"} if user else {}}
-            options |= {"content_type": "application/json"} if method == "POST" else {}
+            options |= {"content_type": "application/json"} if method != "GET" else {}
         else:
             body, options = body | {"decision": "approve"} if method == "POST" else {}, {}
             if user:

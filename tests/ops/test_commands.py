@@ -22,7 +22,7 @@ def test_adduser_prints_a_link_that_works_once_and_token_prints_a_token_alone(da
     link = agentflow("adduser", "ann", "--email", "ann@example.com", *roles).stdout.strip()
     form = client.get(link, follow=True).request["PATH_INFO"]
     home = client.post(form, dict.fromkeys(["new_password1", "new_password2"], "plum-orbit-41"), follow=True)
-    assert home.request["PATH_INFO"] == "/inbox/"
+    assert home.request["PATH_INFO"] == "/dashboard/"
     assert "no longer works" in client.get(link, follow=True).text
     assert groups_of(find_user("ann")) == {
         "agentflow:operator",

@@ -65,4 +65,4 @@ def test_the_installed_demo_runs_with_its_styles(way, spawn, tmp_path):
             "password": demo.passwords["demo"],
             "csrfmiddlewaretoken": browser.cookies["csrftoken"],
         }
-        assert "<h1>Inbox" in browser.post("/sign-in/", data=form).text
+        assert "<h1>Needs a person now" in browser.post("/sign-in/", data=form).text

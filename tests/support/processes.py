@@ -139,23 +139,29 @@ def worker(database, spawn):
     return start
 
 
+def serve(spawn):
+    """Has `spawn` run gunicorn's command, and returns its URL once it answers."""
+    port = free_port()
+    spawn([*AGENTFLOW, "web", "--port", str(port), "--workers", "1"])
+
+    def answers():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False)
+
+    until(answers)
+    return f"http://127.0.0.1:{port}"
+
+
 @pytest.fixture
 def web(database, spawn):
     """Starts gunicorn on the tests' database, and returns post(user, path, **body) for its API."""
 
     def start(**variables):
-        url = f"http://127.0.0.1:{free_port()}"
-        spawn("web", "--port", url.rpartition(":")[2], "--workers", 1, **variables)
-
-        def answers():
-            with suppress(httpx.TransportError):
-                return httpx.get(f"{url}/healthz", trust_env=False)
-
         def post(user, path, **body):
             headers = {"Authorization": f"Bearer {issue_token(user)}"}
-            return httpx.post(f"{url}/api/v1{path}", json=body, headers=headers, trust_env=False)
+            return httpx.post(f"{post.url}/api/v1{path}", json=body, headers=headers, trust_env=False)
 
-        until(answers)
+        post.url = serve(lambda command: spawn(command=command, **variables))
         return post
 
     return start

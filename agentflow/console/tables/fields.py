@@ -10,6 +10,7 @@ from typing import Any
 from django.http import QueryDict
 
 from agentflow.machine import events
+from agentflow.machine.actions import registry
 from agentflow.machine.formats.yaml_document import flow_yaml
 from agentflow.machine.program import Kind, Program
 from agentflow.machine.table import TOOL
@@ -27,7 +28,7 @@ class Field:
     label: str
     # What holds when it is left empty.
     default: str = ""
-    # Which states it is offered for: "wait", "gate", "ask", "tool" or "approved".
+    # Which states it is offered for: "wait", "gate", "ask", "children", "tool" or "approved".
     use: str = ""
     is_list: bool = False
     is_wide: bool = False
@@ -42,6 +43,7 @@ TABLE = (
     Field("max_steps", "Most steps", "1000"),
     Field("backoff", "First backoff", "1s"),
     Field("secret", "Secret keys", "none", is_list=True),
+    Field("for_outside", "A policy for outside agents", "No", choices=_YES_NO),
 )
 _WHO = (
     Field("groups", "Groups", "every approver", is_list=True),
@@ -60,6 +62,11 @@ STATE = (
         is_wide=True,
     ),
     Field("ask.prompt", "Question, with CEL in braces", use="ask", is_wide=True),
+    Field("children.workflow", "Children's workflow", use="children"),
+    Field("children.each", "One for each of, in CEL", "just one", "children"),
+    Field("children.as", "Item's key in the input", "item", "children"),
+    Field("children.into", "Results' key", "not kept", "children"),
+    Field("children.with", "More input, as {key: CEL}", use="children", is_wide=True),
     Field("deadline", "Deadline", "never", "wait"),
     Field("approval.subject", "Shows", "the whole context", "gate", is_list=True),
     Field("approval.editable", "Editable", "nothing", "gate", is_list=True),
@@ -139,14 +146,15 @@ def sections(document: Data, program: Program | None) -> list[Section]:
 
 def _uses(program: Program, state: str) -> set[str]:
     kind, work = program.kind(state), program.work.get(state)
-    actions = (program.actions.get(row.action, {}) for _, row in program.exits(state))
+    actions = (registry[row.action] for _, row in program.exits(state) if row.action in registry)
     uses_tools = work is not None and work.action == TOOL
     applies = {
-        "wait": kind in (Kind.GATE, Kind.ASK, Kind.WAIT),
+        "wait": kind in (Kind.GATE, Kind.ASK, Kind.WAIT, Kind.CHILDREN),
+        "children": events.CHILDREN_COMPLETED in program.own_events(state),
         "gate": kind == Kind.GATE,
         "ask": events.ANSWERED in program.own_events(state),
         "tool": uses_tools,
-        "approved": uses_tools or any(action.get("needs_approval") for action in actions),
+        "approved": uses_tools or any(action.needs_approval or action.is_built_in for action in actions),
     }
     return {use for use, does in applies.items() if does}
 
@@ -177,6 +185,8 @@ def _filled(values: Data, prefix: str, fields: tuple[Field, ...]) -> list[Field]
         value: Any = values
         for key in path.split("."):
             value = value.get(key) if value else None
+        if isinstance(value, dict):
+            return flow_yaml(value)
         if isinstance(value, list):
             return ", ".join(map(_quoted, value)) or EMPTY_LIST
         return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

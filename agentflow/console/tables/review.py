@@ -40,7 +40,8 @@ def review(document: Data, current: Table | None) -> Review:
     numbered = [(n, row) for n, row in enumerate(document["transitions"]) if row]
     try:
         rows = [_with_mappings(row, n) for n, (_, row) in enumerate(numbered)]
-        table = formats.validate(document | {"transitions": rows}, {})
+        states = {name: _with_input(name, state) for name, state in document.get("states", {}).items()}
+        table = formats.validate(document | {"transitions": rows, "states": states}, {})
     except BadTable as bad:
         findings, readable, sketch = list(bad.findings), None, _sketch(document)
     else:
@@ -71,6 +72,14 @@ def differences(old: Table | None, new: Table) -> list[tuple[str, str]]:
 def _with_mappings(row: Data, n: int) -> Data:
     typed = {key: row[key] for key in ("with", "set") if isinstance(row.get(key), str)}
     return row | {key: read_mapping(text, ("transitions", n, key)) for key, text in typed.items()}
+
+
+def _with_input(name: str, state: Data) -> Data:
+    typed = state.get("children", {}).get("with")
+    if not isinstance(typed, str):
+        return state
+    read = read_mapping(typed, ("states", name, "children", "with"))
+    return state | {"children": state["children"] | {"with": read}}
 
 
 def _sketch(document: Data) -> Program | None:

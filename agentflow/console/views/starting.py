@@ -12,6 +12,7 @@ from django.views.decorators.http import require_http_methods
 from agentflow import engine
 from agentflow.accounts.access import Right, readable_tasks, require
 from agentflow.accounts.roles import User
+from agentflow.actions import llm
 from agentflow.console import diagram
 from agentflow.console.commands import ObjectField
 from agentflow.machine.actions import registry
@@ -64,6 +65,8 @@ def start(request: HttpRequest) -> HttpResponse:
         "name": name,
         "program": programs[name],
         "diagram": diagram.draw(programs[name]),
+        "lacks_model": not llm.is_set_up()
+        and not {"make_plan", "ask_model"}.isdisjoint(programs[name].actions),
         "form": form,
         "controls": controls.values(),
         "refusal": refusal,

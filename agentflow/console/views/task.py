@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from django.db.models import Count
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.utils.http import content_disposition_header
@@ -13,7 +14,7 @@ from agentflow.accounts.access import Right, may, readable_task
 from agentflow.console import commands, diagram, health
 from agentflow.console.banner import banner_for, recoverability
 from agentflow.console.timeline import timeline
-from agentflow.console.waterfall import waterfall
+from agentflow.console.waterfall import outside_waterfall, own_waterfall
 from agentflow.engine.commands.command import why_not
 from agentflow.machine.errors import NotFound
 from agentflow.machine.snapshot import RESUMABLE
@@ -21,7 +22,7 @@ from agentflow.machine.values import digest
 from agentflow.pages import diffs, files, paging
 from agentflow.pages.views import View, english_page, is_partial, live
 from agentflow.records import checkpoints, evidence
-from agentflow.records.models import Task
+from agentflow.records.models import Status, Task
 from agentflow.records.verify import verify_task
 from approvals import audience
 from approvals.models import RequestStatus
@@ -43,7 +44,9 @@ def about_task(view: Callable[..., HttpResponse]) -> View:
 @about_task
 def overview(request: HttpRequest, task: Task) -> HttpResponse:
     obstacle = health.obstacle(task)
-    seen = digest([task.updated_at.isoformat(), obstacle])[:16]
+    family = task.children.values_list("status").annotate(Count("id")).order_by("status")
+    counts = dict(family) if task.child_count else {}
+    seen = digest([task.updated_at.isoformat(), obstacle, counts])[:16]
     if is_partial(request) and request.GET.get("seen") == seen:
         return HttpResponse(status=204)
     snapshot = checkpoints.current(task)
@@ -72,6 +75,9 @@ def overview(request: HttpRequest, task: Task) -> HttpResponse:
         .defer("arguments", "result", "grant__subject")
         .order_by("-position")[:LATEST],
         "reruns": task.reruns.only("thread_id", "rerun_of")[:LATEST],
+        "child_counts": [(Status(status), count) for status, count in counts.items()],
+        "children": counts
+        and task.children.defer("base").order_by("-recoverable", "-ended_at", "created_at")[:LATEST],
         "diagram": diagram.draw(task.program, list(steps)),
         "timeline": timeline(task),
     }
@@ -131,7 +137,11 @@ def audit(request: HttpRequest, task: Task) -> HttpResponse:
 def trace(request: HttpRequest, task: Task) -> HttpResponse:
     roots = task.spans.filter(parent_id=None)
     attempts, cursor = paging.after(roots, "-started_at", request.GET.get("cursor", ""), ATTEMPTS)
-    context = {"rows": waterfall(task, attempts[::-1]), "cursor": cursor}
+    context = {
+        "rows": own_waterfall(task, attempts[::-1]),
+        "outside": outside_waterfall(task),
+        "cursor": cursor,
+    }
     return render(request, "agentflow/console/trace.html", heading(task) | context)
 
 

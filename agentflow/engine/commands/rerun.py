@@ -5,7 +5,7 @@ from typing import Any
 from django.contrib.auth.base_user import AbstractBaseUser
 
 from agentflow.engine.commands.command import commanded, require_moment
-from agentflow.engine.commands.start import start_once
+from agentflow.engine.commands.start import Kin, start_once
 from agentflow.engine.vault import SecretUnavailable
 from agentflow.machine.errors import Conflict
 from agentflow.records.audit import actor_name
@@ -26,29 +26,28 @@ def rerun(
         old = change.task
         require_moment("rerun", old)
         if not repeat_effects:
-            _refuse_to_repeat(old)
+            refuse_to_repeat(old)
         try:
             given = change.vault.reveal(change.history[0].context) if input is None else input
         except SecretUnavailable as error:
             raise Conflict(
                 f"The task cannot be run again on its old input, so give a new one. {error}"
             ) from None
-        new, _ = start_once(
-            old.workflow.name,
-            given,
-            thread_id=None,
-            by=by,
-            budget=old.budget,
-            rerun_of=old,
-            is_new_input=input is not None,
+        # A child's rerun takes its place, so that its parent never starts a third.
+        kin = Kin(
+            rerun_of_id=old.pk, parent_id=old.parent_id, slot=old.slot, position=old.position, room=old.room
         )
+        kin["requester_id"] = old.requester_id or (by.pk if by else None)
+        is_author = by is not None and input is not None and by.pk != kin["requester_id"]
+        kin["authors"] = list(dict.fromkeys([*old.authors, *([str(by.pk)] if by and is_author else [])]))
+        new, _ = start_once(old.workflow.name, given, thread_id=None, by=by, budget=old.budget, kin=kin)
         change.audit(
             actor_name(by), "rerun", new.thread_id, comment=reason, repeat_effects=repeat_effects or None
         )
     return new
 
 
-def _refuse_to_repeat(task: Task) -> None:
+def refuse_to_repeat(task: Task) -> None:
     """Earlier reruns count too, so that pressing the button twice repeats nothing."""
     standing = task.effects.filter(status__in=STANDING, undoes=None).values_list("action", flat=True)
     if names := ", ".join(sorted(set(standing))):
@@ -57,4 +56,8 @@ def _refuse_to_repeat(task: Task) -> None:
     for later in task.reruns.all():
         if not later.is_terminal:
             raise Conflict(f"The task is already being run again, as {later.thread_id}.")
-        _refuse_to_repeat(later)
+        refuse_to_repeat(later)
+    for child in task.children.filter(rerun_of=None) if task.child_count else ():
+        if not child.is_terminal:
+            raise Conflict(f"Its child {child.thread_id} has not ended.")
+        refuse_to_repeat(child)

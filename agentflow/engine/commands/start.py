@@ -2,8 +2,8 @@
 
 import re
 from decimal import Decimal, InvalidOperation
-from typing import Any
-from uuid import uuid4
+from typing import Any, TypedDict
+from uuid import UUID, uuid4
 
 from django.contrib.auth.base_user import AbstractBaseUser
 
@@ -26,6 +26,18 @@ MAX_BUDGET = Decimal(10) ** 15
 Amount = Decimal | float | str
 
 
+class Kin(TypedDict, total=False):
+    """What a task takes from the one that it follows from, or is asked for."""
+
+    requester_id: Any
+    authors: list[str]
+    rerun_of_id: UUID
+    parent_id: UUID | None
+    slot: str
+    position: int
+    room: int
+
+
 def start(
     workflow: str,
     input: Any,
@@ -45,8 +57,7 @@ def start_once(
     thread_id: str | None,
     by: AbstractBaseUser | None,
     budget: Amount | None,
-    rerun_of: Task | None = None,
-    is_new_input: bool = True,
+    kin: Kin | None = None,
 ) -> tuple[Task, bool]:
     """The task, and whether this call created it."""
     if thread_id is not None and not (isinstance(thread_id, str) and THREAD_ID.fullmatch(thread_id)):
@@ -60,16 +71,13 @@ def start_once(
         thread_id=thread_id or uuid4().hex,
         workflow=found,
         version_id=found.current_id,
-        requester_id=(rerun_of and rerun_of.requester_id) or (by.pk if by else None),
-        rerun_of=rerun_of,
+        requester_id=by.pk if by else None,
         created_at=clock.now(),
         budget=limit,
     )
+    vars(task).update(kin or {})
     change = Change(task, clock)
     sealed = change.vault.seal(context)
-    if rerun_of:
-        task.authors = rerun_of.authors
-        change.note_author(by if is_new_input else None)
     task.request_digest = digest([found.name, sealed, limit if limit is None else str(limit)])
     # Looked for first, since a newer version may refuse the input that an older one took.
     if thread_id and (earlier := _earlier(task)):
@@ -79,7 +87,7 @@ def start_once(
         "input": digest(sealed),
         "thread_id": task.thread_id,
         "table": digest_of(task.version_id),
-        "rerun_of": rerun_of and rerun_of.thread_id,
+        **{name: relative.thread_id for name in ("rerun_of", "parent") if (relative := getattr(task, name))},
     }
     change.move(Snapshot(change.program.initial, sealed), "start", actor_name(by), **detail)
     try:

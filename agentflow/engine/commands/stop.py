@@ -1,5 +1,7 @@
 """Cancelling a task, and compensating one."""
 
+from uuid import UUID
+
 from django.contrib.auth.base_user import AbstractBaseUser
 
 from agentflow.engine import ledger, winding
@@ -13,7 +15,7 @@ from agentflow.records.models import STANDING, Effect, EffectStatus, Goal, Task
 
 
 def cancel(
-    task: Task | str, *, reason: str, by: AbstractBaseUser | None = None, sequence: int | None = None
+    task: Task | UUID | str, *, reason: str, by: AbstractBaseUser | None = None, sequence: int | None = None
 ) -> Task:
     """Start nothing new. The task is `cancelled` once no effect of its is in flight or unknown."""
     with commanded(task, reason, sequence) as change:
@@ -29,7 +31,7 @@ def cancel(
 
 
 def compensate(
-    task: Task | str, *, reason: str, by: AbstractBaseUser | None = None, sequence: int | None = None
+    task: Task | UUID | str, *, reason: str, by: AbstractBaseUser | None = None, sequence: int | None = None
 ) -> Task:
     """Undo the task's effects, newest first. It can never be retried afterwards."""
     with commanded(task, reason, sequence) as change:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from agentflow.machine.actions import AnyAction
 from agentflow.machine.checks.expressions import check_expressions
 from agentflow.machine.checks.grants import check_grants
+from agentflow.machine.checks.outside import check_outside
 from agentflow.machine.checks.paths import check_paths
 from agentflow.machine.checks.rows import check_rows
 from agentflow.machine.checks.secrets import check_secrets
@@ -20,7 +21,7 @@ def check(table: Table, registry: Mapping[str, AnyAction]) -> list[Finding]:
     stages = (
         lambda: (*check_rows(program, registry), *check_expressions(table), *check_secrets(table)),
         lambda: check_states(program, registry),
-        lambda: (*check_paths(program), *check_grants(program, registry)),
+        lambda: (*check_paths(program), *check_grants(program, registry), *check_outside(program)),
     )
     findings: list[Finding] = []
     for stage in stages:

@@ -39,6 +39,13 @@ def _sources(table: Table) -> Iterator[tuple[Path, str]]:
             place = ("states", state, "approval")
             yield from (((*place, "title"), source) for source in placeholders(policy.title))
             yield from (((*place, "rules", n, "when"), rule.when) for n, rule in enumerate(policy.rules))
+        if children := settings.children:
+            yield from (
+                (("states", state, "children", "each"), source) for source in [children.each] if source
+            )
+            yield from (
+                (("states", state, "children", "with"), source) for source in children.params.values()
+            )
         if settings.ask:
             yield from ((("states", state, "ask", "prompt"), s) for s in placeholders(settings.ask.prompt))
 

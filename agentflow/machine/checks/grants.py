@@ -18,9 +18,6 @@ Position = tuple[str, str]
 
 
 def check_grants(program: Program, registry: Mapping[str, AnyAction]) -> Iterator[Finding]:
-    guarded = {name for name in program.actions if registry[name].needs_approval}
-    if not guarded:
-        return
     exits = {state: list(program.exits(state)) for state in program.states}
     reported = set()
     for required in sorted({program.settings(state).approved_by for state in program.states}):
@@ -31,7 +28,9 @@ def check_grants(program: Program, registry: Mapping[str, AnyAction]) -> Iterato
                 continue
             for n, row in exits[state]:
                 # Whether a tool needs approval depends on the one chosen, so the engine alone can tell.
-                if row.action == TOOL or row.action not in guarded or n in reported:
+                if row.action in ("", TOOL) or n in reported:
+                    continue
+                if not program.needs_approval(state, registry[row.action]):
                     continue
                 is_work = program.is_work(row)
                 held = gate if is_work else _after(row, state, gate, required)

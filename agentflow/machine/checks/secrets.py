@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agentflow.machine.findings import Finding
-from agentflow.machine.table import Table
+from agentflow.machine.table import EVERYTHING, Table
 
 
 def check_secrets(table: Table) -> Iterator[Finding]:
@@ -16,7 +16,9 @@ def check_secrets(table: Table) -> Iterator[Finding]:
         typed = {("approval", "editable"): settings.approval.editable if settings.approval else ()}
         typed["ask", "into"] = (settings.ask.into,) if settings.ask else ()
         for place, paths in typed.items():
-            if any(path.split(".")[0] in table.secret for path in paths):
+            if any(
+                path.split(".")[0] in (*table.secret, *[EVERYTHING] * bool(table.secret)) for path in paths
+            ):
                 yield Finding(
                     ("states", state, *place), f"What people type here is not kept secret. {remedy}"
                 )

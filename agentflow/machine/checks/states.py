@@ -7,13 +7,14 @@ from agentflow.machine.actions import AnyAction
 from agentflow.machine.errors import did_you_mean
 from agentflow.machine.findings import Finding
 from agentflow.machine.program import Kind, Program
-from agentflow.machine.table import ANY_STATE, TOOL
+from agentflow.machine.table import ANY_STATE, EVERYTHING, TOOL
 
 _DESCRIPTIONS = {
     Kind.START: "a start (it has a task_received row)",
     Kind.WORK: "a state with work",
     Kind.GATE: "a gate (it has an approve row)",
     Kind.ASK: "a question (it has `ask`)",
+    Kind.CHILDREN: "a parent (it has `children`)",
     Kind.FAILED: "a failed state (it has a retry row)",
     Kind.WAIT: "a wait for an outside event",
     Kind.END: "an end",
@@ -59,6 +60,11 @@ def _check_events(program: Program, state: str) -> Iterator[Finding]:
                 )
         elif event == events.TIMEOUT and kind in _WAITING and not program.settings(state).deadline:
             yield Finding(place, f"{state} has no deadline, so it never times out.", is_error=False)
+    if kind == Kind.CHILDREN and not program.rows(state, events.CHILDREN_COMPLETED):
+        yield Finding(
+            ("states", state, "children"),
+            f"{state} starts children and has no {events.CHILDREN_COMPLETED} row.",
+        )
     if kind == Kind.ASK and not program.rows(state, events.ANSWERED):
         yield Finding(("states", state, "ask"), f"{state} asks a question and has no {events.ANSWERED} row.")
 
@@ -99,7 +105,11 @@ def _check_work(program: Program, registry: Mapping[str, AnyAction], state: str)
 def _check_settings(program: Program, registry: Mapping[str, AnyAction], state: str) -> Iterator[Finding]:
     settings, kind, work = program.settings(state), program.kind(state), program.work.get(state)
     uses_tools = work is not None and work.action == TOOL
-    applies = {"deadline": kind in _WAITING, "accepts": kind in _WAITING, "approval": kind == Kind.GATE}
+    applies = {
+        "deadline": kind in (*_WAITING, Kind.CHILDREN),
+        "accepts": kind in _WAITING,
+        "approval": kind == Kind.GATE,
+    }
     for name, fits in (applies | {"tools": uses_tools}).items():
         if getattr(settings, name) and not fits:
             yield Finding(("states", state, name), f"This does not apply: {state} is {_DESCRIPTIONS[kind]}.")
@@ -116,7 +126,7 @@ def _check_settings(program: Program, registry: Mapping[str, AnyAction], state: 
         yield Finding(("states", state, "approved_by"), message)
     policy = program.policy(state)
     for path in policy.editable:
-        if policy.subject is not None and path.split(".")[0] not in policy.subject:
+        if policy.subject is not None and path.split(".")[0] not in (*policy.subject, EVERYTHING):
             yield Finding(("states", state, "approval", "editable"), f"{path} is not in the gate's subject.")
     if policy.escalate and settings.deadline and policy.escalate.after >= settings.deadline:
         message = "The deadline comes first, so the request is never escalated."

@@ -15,7 +15,17 @@ from agentflow.machine.formats.json_document import read_json
 from agentflow.machine.formats.markdown import is_rule, read_markdown
 from agentflow.machine.formats.workbook import read_workbook
 from agentflow.machine.formats.yaml_document import read_yaml
-from agentflow.machine.table import MAX_ROWS, Escalation, Policy, Question, Row, Rule, StateSettings, Table
+from agentflow.machine.table import (
+    MAX_ROWS,
+    Children,
+    Escalation,
+    Policy,
+    Question,
+    Row,
+    Rule,
+    StateSettings,
+    Table,
+)
 
 MAX_FILE_BYTES = 1024 * 1024
 _TEXT_READERS = {
@@ -119,6 +129,8 @@ def _keys_beside(path: Path) -> list[str]:
             return Row.keys()
         case ("states", _, _):
             return StateSettings.keys()
+        case ("states", _, "children", _):
+            return Children.keys()
         case ("states", _, "ask", _):
             return Question.keys()
         case ("states", _, "approval", *_, "escalate", _):

@@ -39,7 +39,7 @@ def add_samples(home: Home) -> None:
         user = people[name] = add_user(name, f"{name}@example.com", PEOPLE[name], groups)
         user.set_password(password)
         user.save()
-    for name in ("report", "order", "credit"):
+    for name in ("report", "order", "credit", "agent"):
         table = files(f"agentflow.examples.{name}").joinpath(f"{name}.yaml")
         engine.publish(formats.load(table.read_bytes(), table.name))
     Product.objects.bulk_create([Product("desk-lamp", 50, 3900), Product("chair", 12, 18_900)])

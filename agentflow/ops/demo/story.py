@@ -97,6 +97,11 @@ class Story:
         self.credit("Harbour Cafe", 60)
         for number in (1001, 1002, 1003):
             self.order(number)
+        plan = [
+            {"name": "look_up_stock", "args": {"sku": "chair"}},
+            {"name": "issue_credit", "args": {"customer": "Kiln Studio", "euros": 45}},
+        ]
+        self.start("agent", "agent-kiln", {"goal": "Make up for Kiln Studio's broken chair.", "plan": plan})
         self.report("report-q2", 2, "board", "finance", "sales")
         self.report("report-q3", 3, "finance", "sales")
         self.report("report-q4", 4, "finance")

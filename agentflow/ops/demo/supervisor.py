@@ -1,3 +1,4 @@
+from agentflow.actions import llm
 from agentflow.examples.order import ticket_desk
 from agentflow.home import Home
 from agentflow.ops.demo.mailbox import Mailbox, serving
@@ -6,13 +7,14 @@ from agentflow.ops.supervisor import Supervisor
 
 # Short, so that the incident takes seconds to cause.
 MAIL_TIMEOUT = 2
+NO_MODEL = "No model is set up (AGENTFLOW_LLM_MODEL), so the agent workflow takes a plan that you type."
 
 
 class DemoSupervisor(Supervisor):
     def __init__(self, home: Home, port: int) -> None:
         super().__init__(home, port)
         # Samples must never reach a real database, broker or mail server.
-        for name in ("DATABASE", "BROKER", "EMAIL", "PUBLIC", "TICKETS"):
+        for name in ("DATABASE", "BROKER", "EMAIL", "PUBLIC", "TICKETS", "WEBHOOK"):
             self.environment.pop(f"AGENTFLOW_{name}_URL", None)
 
     def prepare(self) -> None:
@@ -38,6 +40,7 @@ class DemoSupervisor(Supervisor):
                 *lines,
                 "",
                 f"Mail arrives at {self.url}/mailbox/, where you can also make the mail server stall.",
+                *([] if llm.is_set_up() else [NO_MODEL]),
                 f"Its data is in {self.home.path}",
             ]
         )

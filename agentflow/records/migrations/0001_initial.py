@@ -136,6 +136,22 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="StoreItem",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("namespace", models.CharField(max_length=200)),
+                ("key", models.CharField(max_length=200)),
+                ("value", agentflow.records.fields.JSONText()),
+                ("updated_by", models.TextField()),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="SystemChain",
             fields=[
                 (
@@ -154,6 +170,16 @@ class Migration(migrations.Migration):
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
                 ("thread_id", models.CharField(max_length=200)),
                 ("authors", agentflow.records.fields.JSONText(default=list)),
+                ("slot", models.TextField(default="")),
+                ("position", models.IntegerField(default=0)),
+                ("told_at", models.IntegerField(default=-1)),
+                ("child_count", models.IntegerField(default=0)),
+                (
+                    "children_spent",
+                    models.DecimalField(decimal_places=8, default=Decimal("0"), max_digits=24),
+                ),
+                ("room", models.IntegerField(default=10000)),
+                ("has_news", models.BooleanField(default=False)),
                 ("request_digest", models.CharField(max_length=64)),
                 ("created_at", models.DateTimeField()),
                 ("updated_at", models.DateTimeField()),
@@ -209,6 +235,17 @@ class Migration(migrations.Migration):
                 ("deadline", models.DateTimeField(null=True)),
                 ("lease_token", models.UUIDField(null=True)),
                 ("lease_until", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Webhook",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("body", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("due_at", models.DateTimeField(db_index=True, null=True)),
+                ("attempts", models.IntegerField(default=0)),
+                ("error", models.TextField(default="")),
             ],
         ),
         migrations.CreateModel(
@@ -382,6 +419,35 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="OutsideSpan",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("ref", models.CharField(max_length=200)),
+                ("trace_ref", models.CharField(db_index=True, max_length=200)),
+                ("parent_ref", models.CharField(max_length=200)),
+                ("thread", models.CharField(max_length=200)),
+                ("name", models.TextField()),
+                ("started_at", models.DateTimeField()),
+                ("ended_at", models.DateTimeField()),
+                ("failed", models.BooleanField()),
+                ("attributes", agentflow.records.fields.JSONText()),
+                (
+                    "sender",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
         pgtrigger.migrations.AddTrigger(
             model_name="storedfile",
             trigger=pgtrigger.compiler.Trigger(
@@ -411,6 +477,10 @@ class Migration(migrations.Migration):
                 ),
             ),
         ),
+        migrations.AddConstraint(
+            model_name="storeitem",
+            constraint=models.UniqueConstraint(fields=("namespace", "key"), name="agentflow_store_key"),
+        ),
         migrations.AddField(
             model_name="task",
             name="effect",
@@ -420,6 +490,17 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.PROTECT,
                 related_name="+",
                 to="agentflow.effect",
+            ),
+        ),
+        migrations.AddField(
+            model_name="task",
+            name="parent",
+            field=models.ForeignKey(
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="children",
+                to="agentflow.task",
             ),
         ),
         migrations.AddField(
@@ -550,6 +631,47 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.PROTECT,
                 related_name="tasks",
                 to="agentflow.workflowversion",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="outsidespan",
+            index=models.Index(
+                condition=models.Q(("thread", ""), _negated=True),
+                fields=["thread"],
+                name="agentflow_outside_thread",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="outsidespan",
+            constraint=models.UniqueConstraint(fields=("sender", "ref"), name="agentflow_outside_span_once"),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="outsidespan",
+            trigger=pgtrigger.compiler.Trigger(
+                name="append_only",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot update or delete rows from % table', TG_TABLE_NAME;",
+                    hash="8806aae82ab16728e043e7be8d40b19faa20a766",
+                    operation="UPDATE OR DELETE",
+                    pgid="pgtrigger_append_only_c5390",
+                    table="agentflow_outsidespan",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="outsidespan",
+            trigger=pgtrigger.compiler.Trigger(
+                name="no_truncate",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot truncate table %', TG_TABLE_NAME;",
+                    hash="4c4365ff4040b239821545f91a47ecc857ceb73c",
+                    level="STATEMENT",
+                    operation="TRUNCATE",
+                    pgid="pgtrigger_no_truncate_15e02",
+                    table="agentflow_outsidespan",
+                    when="BEFORE",
+                ),
             ),
         ),
         pgtrigger.migrations.AddTrigger(
@@ -844,6 +966,18 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="task",
             index=models.Index(fields=["created_at", "id"], name="agentflow_task_created"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("parent__isnull", False)), fields=["parent"], name="agentflow_task_parent"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("has_news", True)), fields=["id"], name="agentflow_task_news"
+            ),
         ),
         migrations.AddIndex(
             model_name="task",

@@ -6,8 +6,10 @@ from agentflow.records.models.file import StoredFile
 from agentflow.records.models.outside_event import OutsideEvent
 from agentflow.records.models.pause import Pause
 from agentflow.records.models.secret import Secret
-from agentflow.records.models.span import Span
+from agentflow.records.models.span import OutsideSpan, Span
+from agentflow.records.models.store import StoreItem
 from agentflow.records.models.task import Goal, Status, Task
+from agentflow.records.models.webhook import Webhook
 from agentflow.records.models.worker import Worker
 from agentflow.records.models.workflow import Draft, Workflow, WorkflowVersion
 
@@ -25,13 +27,16 @@ __all__ = [
     "Grant",
     "ItemStatus",
     "OutsideEvent",
+    "OutsideSpan",
     "Pause",
     "Secret",
     "Span",
     "Status",
+    "StoreItem",
     "StoredFile",
     "SystemChain",
     "Task",
+    "Webhook",
     "Worker",
     "Workflow",
     "WorkflowVersion",

@@ -1,5 +1,6 @@
 from uuid import uuid4
 
+from django.conf import settings
 from django.db import models
 
 from agentflow.records.fields import JSONText
@@ -21,4 +22,26 @@ class Span(models.Model):
     attributes = JSONText(default=dict)
 
     class Meta:
+        triggers = append_only()
+
+
+class OutsideSpan(models.Model):
+    """From an agent that runs elsewhere. A trace's own row names the thread, and may come before or after."""
+
+    sender = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+", db_index=False)
+    ref = models.CharField(max_length=200)
+    trace_ref = models.CharField(max_length=200, db_index=True)
+    parent_ref = models.CharField(max_length=200)
+    thread = models.CharField(max_length=200)
+    name = models.TextField()
+    started_at = models.DateTimeField()
+    ended_at = models.DateTimeField()
+    failed = models.BooleanField()
+    attributes = JSONText()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["sender", "ref"], name="agentflow_outside_span_once")]
+        indexes = [
+            models.Index(fields=["thread"], name="agentflow_outside_thread", condition=~models.Q(thread=""))
+        ]
         triggers = append_only()

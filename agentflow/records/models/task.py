@@ -67,6 +67,18 @@ class Task(HasLifecycle):
     # Others who have put data of their own into it, by primary key. A gate treats them as requesters.
     authors = JSONText(default=list)
     rerun_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="reruns", db_index=False)
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children", db_index=False)
+    # For a child, see engine.children: which of its parent's it is, where it lies among the parent's effects,
+    # and the parent's checkpoint at which it was last told to compensate.
+    slot = models.TextField(default="")
+    position = models.IntegerField(default=0)
+    told_at = models.IntegerField(default=-1)
+    # For a parent: how many it has started, what they have spent, and how many descendants it may have.
+    child_count = models.IntegerField(default=0)
+    children_spent = money(default=Decimal(0))
+    room = models.IntegerField(default=10_000)
+    # It has ended, and its parent or its children are still to hear of it.
+    has_news = models.BooleanField(default=False)
     # Tells a repeated start from a different one with the same thread id.
     request_digest = models.CharField(max_length=64)
     created_at = models.DateTimeField()
@@ -117,6 +129,8 @@ class Task(HasLifecycle):
         constraints = [models.UniqueConstraint(fields=["thread_id"], name="agentflow_task_thread")]
         indexes = [
             models.Index(fields=["created_at", "id"], name="agentflow_task_created"),
+            models.Index(fields=["parent"], name="agentflow_task_parent", condition=Q(parent__isnull=False)),
+            models.Index(fields=["id"], name="agentflow_task_news", condition=Q(has_news=True)),
             models.Index(fields=["status", "created_at"], name="agentflow_task_status"),
             models.Index(
                 fields=["ended_at"], name="agentflow_task_ended", condition=Q(ended_at__isnull=False)

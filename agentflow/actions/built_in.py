@@ -1,0 +1,5 @@
+"""Importing this registers the actions that every table may use."""
+
+import agentflow.actions.http
+import agentflow.actions.llm
+import agentflow.actions.mail  # noqa: F401

@@ -1,0 +1,131 @@
+"""HTTP requests to the hosts that AGENTFLOW_HTTP_HOSTS allows."""
+
+import json
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+from django.conf import settings
+
+from agentflow import NotPerformed, Step, action
+from agentflow.machine.values import Data
+
+if TYPE_CHECKING:
+    import httpx
+
+Method = Literal["POST", "PUT", "PATCH", "DELETE"]
+Headers = dict[str, str] | None
+
+SILENCE_SECONDS = 30
+MAX_BODY = 1024 * 1024
+# A Retry-After up to this is waited out at once. A longer one is left to the table's `error` row.
+SHORT_WAIT, TRIES = 5.0, 3
+
+
+class UnclearResponse(Exception):
+    """The server may have acted before it answered so."""
+
+
+@action(emits="responded", effect="none", timeout=120)
+def http_get(step: Step, url: str, headers: Headers = None, into: str = "response") -> Data:
+    """Read from an HTTP service."""
+    return {into: _request(step, "GET", url, headers, None)}
+
+
+@action(emits="responded", effect="external", timeout=120)
+def http_request(
+    step: Step,
+    url: str,
+    method: Method = "POST",
+    body: Any = None,
+    headers: Headers = None,
+    into: str = "response",
+) -> Data:
+    """Send a request to an HTTP service."""
+    return {into: _request(step, method, url, headers, body)}
+
+
+@action(emits="responded", effect="idempotent", timeout=120)
+def http_request_idempotent(
+    step: Step,
+    url: str,
+    method: Method = "POST",
+    body: Any = None,
+    headers: Headers = None,
+    into: str = "response",
+) -> Data:
+    """Send a request to an HTTP service that counts each Idempotency-Key once."""
+    return {into: _request(step, method, url, headers, body)}
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    value = headers.get("retry-after", "").strip()
+    if value.isascii() and value.isdecimal():
+        return float(value)
+    with suppress(ValueError, TypeError):
+        return max((parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds(), 0)
+    return None
+
+
+def _request(step: Step, method: str, url: str, headers: Headers, body: Any) -> Data:
+    import httpx  # Slow to import, and most processes never need it.
+
+    # Redirects are not followed, since one could lead off the allow-list.
+    with httpx.Client(timeout=SILENCE_SECONDS) as client:
+        try:
+            request = client.build_request(method, url, headers=headers, json=body)
+        except (httpx.InvalidURL, ValueError) as error:
+            raise NotPerformed(f"The request cannot be made: {error}") from None
+        _require_allowed(request)
+        request.headers["Idempotency-Key"] = step.key
+        for tries_left in reversed(range(TRIES)):
+            response, content = _send(client, request)
+            wait = retry_after(response.headers) if response.status_code in (429, 503) else None
+            if wait is None or wait > SHORT_WAIT or not tries_left:
+                break
+            time.sleep(wait)
+    status, text = response.status_code, content[:MAX_BODY].decode(response.encoding or "utf-8", "replace")
+    if not response.is_success and not (status == 303 and method != "GET"):
+        said = f"{request.url.host} answered {status}: {text[:300]}"
+        # A 409 is how providers say that an earlier request with this key is still being carried out.
+        if wait is not None or (response.is_client_error and status != 409) or status in (307, 308):
+            raise NotPerformed(said, retry_after=wait or 0)
+        raise UnclearResponse(said)
+    if len(content) > MAX_BODY:
+        return {"status": status, "body": text, "truncated": True}
+    if "json" in response.headers.get("content-type", ""):
+        with suppress(ValueError):
+            return {"status": status, "body": json.loads(text)}
+    return {"status": status, "body": text}
+
+
+def _require_allowed(request: "httpx.Request") -> None:
+    url, allowed = request.url, {host.lower() for host in getattr(settings, "AGENTFLOW_HTTP_HOSTS", ())}
+    if url.scheme not in ("http", "https"):
+        raise NotPerformed("url must begin with http:// or https://.")
+    # Without its port when that is the scheme's own.
+    place = url.netloc.decode()
+    with_port = place if url.port else f"{place}:{443 if url.scheme == 'https' else 80}"
+    if allowed.isdisjoint({place, with_port}):
+        raise NotPerformed(f"{place} is not in AGENTFLOW_HTTP_HOSTS, so nothing was sent.")
+    if request.headers["Host"] != place:
+        raise NotPerformed("headers may not name another Host than the url does.")
+
+
+def _send(client: "httpx.Client", request: "httpx.Request") -> tuple["httpx.Response", bytes]:
+    import httpx
+
+    try:
+        response, content = client.send(request, stream=True), b""
+        for chunk in response.iter_bytes():
+            if len(content := content + chunk) > MAX_BODY:
+                break
+        response.close()
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.LocalProtocolError) as error:
+        raise NotPerformed(f"Nothing was sent to {request.url.host}: {error}") from error
+    except httpx.TimeoutException as error:
+        raise TimeoutError(f"{request.url.host} was silent for {SILENCE_SECONDS} s.") from error
+    return response, content

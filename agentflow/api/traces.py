@@ -1,0 +1,75 @@
+"""Traces in the form that the OpenAI Agents SDK's exporter sends."""
+
+from typing import Annotated, Any, Literal
+
+from django.http import HttpRequest
+from django.utils import timezone
+from ninja import Router
+from pydantic import BaseModel, Field, ValidationError
+
+from agentflow.accounts.access import Right, require
+from agentflow.accounts.roles import User
+from agentflow.console.filters import Moment
+from agentflow.machine.errors import Invalid
+from agentflow.machine.values import Data, plain, storable_text
+from agentflow.records.models import OutsideSpan
+from agentflow.records.outside_spans import stored_name
+
+router = Router()
+
+
+class Export(BaseModel):
+    data: Annotated[list[Any], Field(max_length=10_000)]
+
+
+class Item(BaseModel):
+    """Whatever else it holds is passed over, so that a newer exporter is not refused."""
+
+    object: Literal["trace", "trace.span"]
+    id: str
+    group_id: str | None = None
+    trace_id: str | None = None
+    parent_id: str | None = None
+    started_at: Moment | None = None
+    ended_at: Moment | None = None
+    span_data: Data | None = None
+    error: Any = None
+
+    def row(self, sender: User) -> OutsideSpan | None:
+        is_trace = self.object == "trace"
+        if not (self.group_id if is_trace else self.trace_id):
+            return None
+        said, began = self.span_data or {}, self.started_at or self.ended_at or timezone.now()
+        attributes = {
+            key: value for key, value in (said | {"error": self.error}).items() if value is not None
+        }
+        return OutsideSpan(
+            sender=sender,
+            ref=stored_name(self.id),
+            trace_ref=stored_name(self.id if is_trace else self.trace_id or ""),
+            parent_ref=stored_name(self.parent_id or ""),
+            thread=stored_name(self.group_id or "") if is_trace else "",
+            name=storable_text(
+                " ".join(str(said[key]) for key in ("type", "name") if said.get(key)) or "span", 200
+            ),
+            started_at=began,
+            ended_at=max(self.ended_at or began, began),
+            failed=bool(self.error),
+            attributes=plain(attributes, "span_data", []),
+        )
+
+
+@router.post("/traces")
+def add_traces(request: HttpRequest, body: Export) -> Data:
+    """One item that cannot be read costs the batch nothing else. A repeated id is stored once."""
+    require(request.user, Right.START)
+    rows = [row for item in body.data if (row := _read(item, request.user))]
+    OutsideSpan.objects.bulk_create(rows, batch_size=500, ignore_conflicts=True)
+    return {"accepted": len(rows), "skipped": len(body.data) - len(rows)}
+
+
+def _read(item: Any, sender: User) -> OutsideSpan | None:
+    try:
+        return Item.model_validate(item).row(sender)
+    except (ValidationError, Invalid):
+        return None

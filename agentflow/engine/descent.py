@@ -1,0 +1,42 @@
+"""Cancelling and compensating a task's children. A parent is always locked before a child, never after."""
+
+from django.db.models import Max, QuerySet
+
+from agentflow.engine.change import Change, locked
+from agentflow.engine.commands import stop
+from agentflow.records.models import Status, Task
+
+
+def cancel_children(task: Task) -> bool:
+    """Whether all have ended."""
+    if not task.child_count:
+        return True
+    for child in task.children.filter(ended_at=None, goal="").values_list("pk", flat=True):
+        with locked(child) as current:
+            if not (current.task.ended_at or current.task.goal):
+                stop.cancel(child, reason=f"Its parent {task.thread_id} has stopped.")
+    return not _unfinished(task.children.all()).exists()
+
+
+def newest_standing(task: Task) -> int:
+    """Where the newest uncompensated children lie among the parent's effects. -1 for none."""
+    standing = task.children.exclude(status=Status.COMPENSATED)
+    return int(standing.aggregate(at=Max("position", default=-1))["at"]) if task.child_count else -1
+
+
+def compensate_children(change: Change, position: int) -> Task | None:
+    """Tell those that were started together, once a compensation. Returns one whose undo has failed."""
+    task = change.task
+    group = task.children.filter(position=position).exclude(status=Status.COMPENSATED)
+    if failed := group.filter(told_at=task.sequence, status=Status.COMPENSATION_FAILED).first():
+        return failed
+    for child in group.exclude(told_at=task.sequence).values_list("pk", flat=True):
+        with locked(child) as current:
+            if current.task.is_terminal and current.task.status != Status.COMPENSATED:
+                stop.compensate(child, reason=f"Its parent {task.thread_id} is being compensated.")
+        Task.objects.filter(pk=child).update(told_at=task.sequence)
+    return None
+
+
+def _unfinished(tasks: QuerySet[Task]) -> QuerySet[Task]:
+    return tasks.filter(ended_at=None) | tasks.filter(status__in=[Status.COMPENSATING, Status.IN_DOUBT])

@@ -1,0 +1,29 @@
+"""News for an outside system, queued in the commit that makes it true."""
+
+from datetime import datetime
+
+from django.conf import settings
+
+from agentflow.machine.values import Data, dumps
+from agentflow.records.models import Status, Task, Webhook
+
+_REPORTED = (Status.FAILED, Status.IN_DOUBT, Status.COMPLETED)
+
+
+def about(kind: str, data: Data, at: datetime) -> list[Webhook]:
+    """The row to save, or none if no address is set."""
+    if not getattr(settings, "AGENTFLOW_WEBHOOK_URL", ""):
+        return []
+    return [
+        Webhook(
+            body=dumps({"type": kind, "timestamp": at.isoformat(), "data": data}), created_at=at, due_at=at
+        )
+    ]
+
+
+def about_status(task: Task) -> list[Webhook]:
+    if task.status not in _REPORTED:
+        return []
+    names = ("thread_id", "status", "state", "sequence", "recoverable", "cause", "reason")
+    data = {"workflow": task.program.table.name} | {name: getattr(task, name) for name in names}
+    return about(f"task.{task.status}", data, task.updated_at)

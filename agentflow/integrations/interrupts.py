@@ -1,0 +1,146 @@
+"""Each shape of LangGraph interrupt as requests, and their outcomes as the answer that it expects."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from agentflow.integrations.client import AgentflowError, Approval, Verdict
+
+Data = dict[str, Any]
+# The older shape's words for the middleware's decisions.
+_OLDER = {"approve": "accept", "edit": "edit", "respond": "respond", "reject": "ignore"}
+
+
+class Unanswered(AgentflowError):
+    """The request was turned down, and the interrupt has no answer that says so. The graph stays paused."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    # For each request, the fields of `Ask` that the interrupt decides.
+    asks: list[Data]
+    answer: Callable[[list[Approval]], Any]
+
+
+def read(value: Any, schema: Data | None) -> Reading:
+    match value:
+        case {"action_requests": [*calls], "review_configs": [*configs]}:
+            allowed = {config["action_name"]: config["allowed_decisions"] for config in configs}
+            tools = [_Tool(c["name"], c["args"], c.get("description"), allowed[c["name"]]) for c in calls]
+            return _of(tools, lambda decisions: {"decisions": decisions})
+        case {"type": "tool_approval", "name": name, "args": args}:
+            tool = _Tool(name, args, value.get("description"), _decisions_in(schema), _edit_schema(schema))
+            return _of([tool], lambda decisions: decisions[0])
+        case {"action_request": {"action": _}}:
+            return read([value], schema)
+        case [_, *_] if all(isinstance(item, dict) and "action_request" in item for item in value):
+            return _of(list(map(_older_tool, value)), lambda decisions: list(map(_older_answer, decisions)))
+    return _free_form(value, schema)
+
+
+@dataclass(frozen=True)
+class _Tool:
+    name: str
+    args: Data
+    description: str | None
+    allowed: Collection[str]
+    schema: Data | None = None
+
+    def ask(self) -> Data:
+        subject: Data = {"tool": self.name, "args": self.args}
+        # The stock description repeats the arguments, and would not follow an edit.
+        if note := (self.description or "").partition(f"\n\nTool: {self.name}\nArgs: ")[0]:
+            subject |= {} if note == "Tool execution requires approval" else {"note": note}
+        decisions: list[Verdict] = ["approve"] if {"approve", "edit"} & set(self.allowed) else []
+        return {
+            "title": f"Run {self.name}",
+            "subject": subject,
+            "editable": ["args"] if "edit" in self.allowed else [],
+            "decisions": [*decisions, *(["request_changes"] if "respond" in self.allowed else [])],
+            "subject_schema": self.schema if "edit" in self.allowed else None,
+        }
+
+    def decision(self, approval: Approval) -> Data:
+        if approval.approved:
+            if "approve" in self.allowed and not any(vote.edits for vote in approval.decisions):
+                return {"type": "approve"}
+            return {"type": "edit", "edited_action": {"name": self.name, "args": approval.subject["args"]}}
+        wanted = ("respond",) if approval.status == "changes_requested" else ("reject", "respond")
+        if kind := next((kind for kind in wanted if kind in self.allowed), None):
+            return {"type": kind, "message": approval.reason}
+        raise Unanswered(
+            f"{self.name} was not approved, and its interrupt allows no rejection. {approval.reason}"
+        )
+
+
+def _of(tools: list[_Tool], wrap: Callable[[list[Data]], Any]) -> Reading:
+    def answer(approvals: list[Approval]) -> Any:
+        return wrap([tool.decision(approval) for tool, approval in zip(tools, approvals, strict=True)])
+
+    return Reading([tool.ask() for tool in tools], answer)
+
+
+def _decisions_in(schema: Data | None) -> list[str]:
+    """A per-call interrupt says what it allows only through its schema."""
+    members = [schema, *schema.get("$defs", {}).values()] if schema else []
+    kinds = [member.get("properties", {}).get("type", {}).get("const") for member in members]
+    return [kind for kind in _OLDER if kind in kinds] or list(_OLDER)
+
+
+def _edit_schema(schema: Data | None) -> Data | None:
+    definitions = (schema or {}).get("$defs", {})
+    args = definitions.get("EditedAction", {}).get("properties", {}).get("args")
+    return {"properties": {"args": args}, "$defs": definitions} if args else None
+
+
+def _older_tool(item: Data) -> _Tool:
+    call, config = item["action_request"], item.get("config", {})
+    allowed = [kind for kind, older in _OLDER.items() if config.get(f"allow_{older}")]
+    return _Tool(call["action"], call.get("args", {}), item.get("description"), allowed)
+
+
+def _older_answer(decision: Data) -> Data:
+    match decision:
+        case {"type": "edit", "edited_action": edited}:
+            return {"type": "edit", "args": {"action": edited["name"], "args": edited["args"]}}
+        case {"type": "respond", "message": message}:
+            return {"type": "response", "args": message}
+    return {"type": _OLDER[decision["type"]], "args": None}
+
+
+def _free_form(value: Any, schema: Data | None) -> Reading:
+    """Yes or no, unless a schema asks for more. Without a schema, an approver may type an answer instead."""
+    value = to_jsonable_python(value, fallback=repr)
+    words = value.get("question") or value.get("message") if isinstance(value, dict) else value
+    ask: Data = {"title": words if isinstance(words, str) and words else "The agent needs an answer"}
+    ask |= {"subject": {"request": value}, "decisions": ["approve"], "editable": []}
+    is_open = schema is not None and schema.get("type") != "boolean"
+    if schema is None or is_open:
+        definitions = (schema or {}).get("$defs", {})
+        ask["subject"]["answer"], ask["editable"] = _blank(schema, definitions) if schema else "", ["answer"]
+        ask["subject_schema"] = schema and {"properties": {"answer": schema}, "$defs": definitions}
+
+    def answer(approvals: list[Approval]) -> Any:
+        (approval,) = approvals
+        if not is_open:
+            return approval.approved and (approval.subject.get("answer") or True)
+        if not approval.approved:
+            raise Unanswered(f"{approval.title!r} got no answer. {approval.reason}")
+        return approval.subject["answer"]
+
+    return Reading([ask], answer)
+
+
+def _blank(schema: Data, definitions: Data, depth: int = 5) -> Any:
+    """A value of the schema's shape, which gives the approver a field for each part."""
+    schema = definitions.get(str(schema.get("$ref", "")).rpartition("/")[2], schema)
+    if "default" in schema:
+        return schema["default"]
+    if schema.get("type") == "object" and depth:
+        parts = schema.get("properties", {})
+        return {key: _blank(part, definitions, depth - 1) for key, part in parts.items()}
+    return {"string": "", "integer": 0, "number": 0.0, "boolean": False, "array": []}.get(
+        str(schema.get("type"))
+    )

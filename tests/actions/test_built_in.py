@@ -1,0 +1,142 @@
+import pytest
+
+from agentflow.machine.errors import Invalid
+from agentflow.ops.demo.mailbox import Mailbox, serving
+from tests.support.processes import free_port
+from tests.support.tables import publish
+
+SCHEMA = {"type": "object", "properties": {"mood": {"enum": ["good", "bad"]}}, "required": ["mood"]}
+
+
+@pytest.fixture
+def call(flows, endpoint, settings):
+    settings.AGENTFLOW_HTTP_HOSTS = [endpoint.host]
+
+    def start(action="http_request", event="responded", budget=None, **given):
+        publish(f"""
+        INIT | task_received | | | WORK
+        WORK | {event} | | {action} | @completed
+        WORK | error | event.error.type == 'UnclearResponse' && retry_count < 1 | | WORK
+        WORK | error | event.error.message.contains('429') && retry_count < 1 | | WORK
+        """)
+        return flows.start("flow", {"url": f"{endpoint.url}/things"} | given, budget=budget)
+
+    return start
+
+
+@pytest.fixture
+def mailbox(settings, tmp_path):
+    with serving(box := Mailbox(tmp_path / "mail")) as port:
+        settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", port
+        yield box
+
+
+def test_a_request_carries_the_effects_key_and_its_answer_joins_the_context(call, endpoint):
+    endpoint.answers(201, {"id": 7})
+    thread = call(body={"a": 1}, method="PUT", headers={"Idempotency-Key": "mine"})
+    (sent,) = endpoint.received
+    assert (sent.method, sent.json, sent.headers.get_all("Idempotency-Key")) == (
+        "PUT",
+        {"a": 1},
+        [thread.task.effects.get().key],
+    )
+    assert (thread.status, thread.context["response"]) == ("completed", {"status": 201, "body": {"id": 7}})
+
+
+@pytest.mark.parametrize("action", ["http_request", "http_get"])
+def test_no_host_is_allowed_by_default(call, endpoint, settings, action):
+    settings.AGENTFLOW_HTTP_HOSTS = []
+    thread = call(action)
+    assert (thread.status, endpoint.received) == ("failed", [])
+    assert f"{endpoint.host} is not in AGENTFLOW_HTTP_HOSTS" in thread.task.reason
+
+
+def test_the_list_is_matched_by_the_real_host_and_port(call, endpoint, settings):
+    settings.AGENTFLOW_HTTP_HOSTS = ["allowed.invalid", "127.0.0.1"]
+    for url in (endpoint.url, f"http://allowed.invalid@{endpoint.host}/", f"ftp://{endpoint.host}"):
+        assert call(url=url).effects == [("http_request", "not_performed")]
+    assert endpoint.received == []
+
+
+def test_a_redirect_is_not_followed(call, endpoint):
+    endpoint.answers(307, Location=f"{endpoint.url}/elsewhere")
+    assert (call().status, len(endpoint.received)) == ("failed", 1)
+
+
+def test_a_short_retry_after_is_waited_out_with_the_same_key(call, endpoint):
+    endpoint.answers(429, Retry_After="0")
+    assert call().status == "completed"
+    first, second = (sent.headers["Idempotency-Key"] for sent in endpoint.received)
+    assert first == second
+
+
+def test_a_long_retry_after_delays_the_tables_retry(call, endpoint, flows):
+    endpoint.answers(429, Retry_After="600")
+    thread = call()
+    flows.advance(590)
+    assert (thread.status, len(endpoint.received)) == ("queued", 1)
+    flows.advance(600)
+    assert (thread.status, len(endpoint.received)) == ("completed", 2)
+
+
+@pytest.mark.parametrize(
+    ("action", "status", "outcome", "requests"),
+    [
+        ("http_request", 500, "in_doubt", 1),
+        ("http_request", 400, "failed", 1),
+        ("http_request_idempotent", 500, "completed", 2),
+    ],
+)
+def test_only_a_service_that_deduplicates_is_asked_again_after_an_unclear_answer(
+    call, endpoint, flows, action, status, outcome, requests
+):
+    endpoint.answers(status)
+    thread = call(action)
+    flows.advance(120)
+    assert (thread.status, len(endpoint.received)) == (outcome, requests)
+    assert len({sent.headers["Idempotency-Key"] for sent in endpoint.received}) == 1
+
+
+def test_a_refused_connection_certainly_did_nothing(call, settings):
+    settings.AGENTFLOW_HTTP_HOSTS = [host := f"127.0.0.1:{free_port()}"]
+    assert call(url=f"http://{host}/").effects == [("http_request", "not_performed")]
+
+
+def test_a_line_break_in_a_subject_adds_no_header(call, mailbox):
+    thread = call(
+        "send_email", "email_sent", to=["a@example.com"], subject="Hi\nBcc: b@example.com", body="Text"
+    )
+    (mail,) = mailbox.messages().values()
+    assert (thread.status, mail["To"], mail["Bcc"], mail.get_content().strip()) == (
+        "completed",
+        "a@example.com",
+        None,
+        "Text",
+    )
+
+
+def test_approved_by_binds_a_built_in_to_what_the_gate_shows(flows, mailbox):
+    rows = "INIT | task_received | | | GATE\nGATE | approve | | | SEND\nGATE | reject | | | @failed\nSEND | email_sent | | send_email | @completed"
+    settings = "states: {SEND: {approved_by: GATE}, GATE: {approval: {subject: [%s]}}}"
+    with pytest.raises(Invalid, match="body"):
+        publish(rows, settings % "to, subject")
+    publish(rows, settings % "to, subject, body, attachments")
+    thread = flows.start("flow", {"to": ["a@example.com"], "subject": "s", "body": "b", "attachments": []})
+    thread.decide("approve")
+    assert (thread.status, len(mailbox.messages()), thread.task.effects.get().grant_id is not None) == (
+        "completed",
+        1,
+        True,
+    )
+
+
+def test_a_models_answer_is_validated_and_its_tokens_are_spent(call, model, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "for-another-service")
+    model.says({"mood": "so-so"})
+    model.says({"mood": "good"})
+    thread = call("ask_model", "model_answered", budget=5, prompt="How is it?", schema=SCHEMA)
+    assert (thread.context["answer"], float(thread.task.spent)) == ({"mood": "good"}, 0.2)
+    first, second = model.received
+    assert first.json["response_format"]["json_schema"]["schema"] == SCHEMA
+    assert "so-so" in second.json["messages"][-1]["content"]
+    assert "for-another-service" not in first.headers["Authorization"]

@@ -1,0 +1,35 @@
+from agentflow import engine
+from tests.support.tables import publish
+
+TRACE = {"object": "trace", "id": "trace_1", "workflow_name": "w", "group_id": "t"}
+
+
+def span(name, **more):
+    times = {"started_at": "2026-01-01T00:00:00Z", "ended_at": "2026-01-01T00:00:01Z"}
+    return (
+        {
+            "object": "trace.span",
+            "id": name,
+            "trace_id": "trace_1",
+            "span_data": {"type": "novel", "name": name},
+        }
+        | times
+        | more
+    )
+
+
+def test_spans_come_in_any_order_count_once_and_show_only_from_the_tasks_own_agent(api, cast, client):
+    publish("INIT | task_received | | | @completed")
+    engine.start("flow", {}, thread_id="t", by=cast.agent)
+    child = span("<b>\x00child", parent_id="parent", error={"message": "boom"})
+    assert api(cast.agent, "/traces", {"data": [child, 7, span("x", started_at="soon")]}).json() == {
+        "accepted": 1,
+        "skipped": 2,
+    }
+    assert api(cast.agent, "/traces", {"data": [span("parent"), child, TRACE]}).status_code == 200
+    api(cast.other_agent, "/traces", {"data": [TRACE, span("forged")]})
+    assert len(api(cast.agent, "/tasks/t/trace").json()["items"]) == 2
+    client.force_login(cast.operator)
+    page = client.get("/tasks/t/trace/").text
+    assert page.index("novel parent") < page.index("novel &lt;b&gt;")
+    assert "forged" not in page

@@ -1,0 +1,26 @@
+"""The tables and actions in docs/agents.md."""
+
+from agentflow import engine
+from agentflow.machine import formats
+from agentflow.testing.flows import Thread
+from tests.support.manual import blocks
+from tests.support.tables import publish
+
+
+def test_a_campaign_posts_each_text_once_it_is_approved(flows, endpoint, settings):
+    settings.AGENTFLOW_HTTP_HOSTS = [endpoint.host]
+    for heading in ("Built-in actions", "Child tasks"):
+        engine.publish(formats.load(blocks("agents", heading, "yaml")[0].encode(), "table.yaml"))
+    campaign = flows.start("campaign", {"url": endpoint.url, "texts": ["a", "b"]})
+    for child in campaign.task.children.order_by("created_at"):
+        Thread(flows, child.thread_id).decide("approve")
+    assert (campaign.status, [sent.json for sent in endpoint.received]) == (
+        "completed",
+        [{"text": "a"}, {"text": "b"}],
+    )
+
+
+def test_visits_are_counted_across_threads(flows):
+    exec(blocks("agents", "The store")[0], {"__name__": "manual"})
+    publish("INIT | task_received | | count_visit | @completed")
+    assert [flows.start("flow", {"customer": "Acme"}).context["visits"] for _ in range(2)] == [1, 2]

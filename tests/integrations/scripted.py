@@ -1,0 +1,78 @@
+"""Real LangChain and OpenAI agents, whose model asks for the refunds that it is told to."""
+
+import json
+import sqlite3
+from pathlib import Path
+
+
+def refund_tool(log):
+    def refund(order: int, euros: int) -> str:
+        """Refund an order."""
+        with Path(log).open("a") as file:
+            print(order, euros, file=file)
+        return f"refunded {euros}"
+
+    return refund
+
+
+def langchain_agent(folder, amounts, mode="batched", allowed=True, saver=None):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage
+    from langchain_core.outputs import ChatGeneration, ChatResult
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    class Scripted(BaseChatModel):
+        _llm_type = "scripted"
+
+        def bind_tools(self, *_, **__):
+            return self
+
+        def _generate(self, messages, *_, **__):
+            heard = [message.content for message in messages if message.type == "tool"]
+            calls = [
+                {"name": "refund", "args": {"order": 1042, "euros": euros}, "id": f"call{n}"}
+                for n, euros in enumerate(amounts)
+            ]
+            said = AIMessage(" / ".join(heard), tool_calls=[] if heard else calls)
+            return ChatResult(generations=[ChatGeneration(message=said)])
+
+    return create_agent(
+        Scripted(),
+        [refund_tool(Path(folder) / "refunds")],
+        middleware=[HumanInTheLoopMiddleware({"refund": allowed}, interrupt_mode=mode)],
+        checkpointer=saver
+        or SqliteSaver(sqlite3.connect(Path(folder) / "graph.db", check_same_thread=False)),
+    )
+
+
+def openai_agent(folder, amounts):
+    from agents import Agent, Model, ModelResponse, Usage, function_tool
+    from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage, ResponseOutputText
+
+    class Scripted(Model):
+        async def get_response(self, system_instructions, input, *_, **__):
+            heard = [item["output"] for item in input if item.get("type") == "function_call_output"]
+            text = ResponseOutputText(type="output_text", text=" / ".join(heard), annotations=[])
+            said = ResponseOutputMessage(
+                id="m", type="message", role="assistant", status="completed", content=[text]
+            )
+            calls = [
+                ResponseFunctionToolCall(
+                    type="function_call",
+                    name="refund",
+                    call_id=f"call{n}",
+                    arguments=json.dumps({"order": 1042, "euros": euros}),
+                )
+                for n, euros in enumerate(amounts)
+            ]
+            return ModelResponse([said] if heard else calls, Usage(), None)
+
+        stream_response = None
+
+    return Agent(
+        "Refunds",
+        model=Scripted(),
+        tools=[function_tool(refund_tool(Path(folder) / "refunds"), needs_approval=True)],
+    )
