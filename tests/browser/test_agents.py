@@ -15,7 +15,7 @@ def test_a_typed_plan_an_outside_request_and_the_api_page(spawn, sign_in, look, 
     page.goto("/start/?workflow=agent")
     expect(page.get_by_text("No model is set up, so")).to_be_visible()
     page.get_by_label("goal").fill("Make it up to Initech")
-    page.get_by_label("plan", exact=True).fill(PLAN)
+    page.locator('[name="input:plan"]').fill(PLAN)
     look(page, "start-agent")
     page.get_by_role("button", name="Start agent").click()
     expect(page.locator(".banner")).to_contain_text("The agent wants to run issue_credit", timeout=20_000)
@@ -29,7 +29,7 @@ def test_a_typed_plan_an_outside_request_and_the_api_page(spawn, sign_in, look, 
     )
     page.goto(f"/approvals/{made.id}/")
     look(page, "outside-request")
-    page.get_by_role("button", name="Approve", exact=True).click()
+    page.get_by_role("button", name="Approve and let the agent go on").click()
     assert bot.wait(made.id, 20).approved
 
     page.request.put(
