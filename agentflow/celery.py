@@ -7,6 +7,8 @@ from celery import Celery
 from django.conf import settings
 from psycopg.conninfo import make_conninfo
 
+from agentflow.ops.connecting import libpq_parameters
+
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "agentflow.settings")
 
 
@@ -15,13 +17,9 @@ def _broker() -> dict[str, Any]:
         # Without timeouts, publishing to a dead broker blocks for up to 45 s.
         options: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 5}
         return {"broker_url": settings.AGENTFLOW_BROKER_URL, "broker_transport_options": options}
-    database: dict[str, Any] = settings.DATABASES["default"]
-    names = {"host": "HOST", "port": "PORT", "dbname": "NAME", "user": "USER", "password": "PASSWORD"}
     options = {
         # As key=value pairs: the transport misreads a URI that names a socket.
-        "conn_string": make_conninfo(
-            **{key: database[name] for key, name in names.items() if database.get(name)}
-        ),
+        "conn_string": make_conninfo(**libpq_parameters()),
         "init_extension": False,
         "pool_size": 2,
         "pool_timeout": 2,

@@ -11,6 +11,7 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.functional import lazy
 
+from agentflow.apps import APPS
 from agentflow.home import DATABASE_NAME, DATABASE_USER, Home
 
 env = environ.Env()
@@ -34,6 +35,13 @@ def _positive(name: str, text: str) -> float:
     return float(text)
 
 
+def _choice(name: str, default: str, *others: str) -> str:
+    chosen: str = env.str(name, "").strip().lower() or default
+    if chosen not in (default, *others):
+        raise ImproperlyConfigured(f"{name} must be one of {', '.join([default, *others])}, not {chosen!r}.")
+    return chosen
+
+
 def _names(name: str) -> list[str]:
     return [item.strip() for item in env.list(name, default=[]) if item.strip()]
 
@@ -54,11 +62,23 @@ _public = urlsplit(AGENTFLOW_PUBLIC_URL)
 
 # Lazy, so that a command which needs no key does not create a home.
 SECRET_KEY = env.str("AGENTFLOW_SECRET_KEY", "") or lazy(cache(AGENTFLOW_HOME.secret_key), str)()
-ALLOWED_HOSTS = [_public.hostname or "", "127.0.0.1", "localhost", "[::1]"]
+SECRET_KEY_FALLBACKS = _names("AGENTFLOW_OLD_SECRET_KEYS")
+ALLOWED_HOSTS = [
+    _public.hostname or "",
+    "127.0.0.1",
+    "localhost",
+    "[::1]",
+    *_names("AGENTFLOW_ALLOWED_HOSTS"),
+]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
 # A proxy that serves agentflow under a path takes that path off each request.
 FORCE_SCRIPT_NAME = _public.path or None
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+if _public.scheme == "https":
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT, SECURE_SSL_HOST, SECURE_HSTS_SECONDS = True, _public.netloc, 30 * 86400
+    # Probes and scrapers reach a process directly.
+    SECURE_REDIRECT_EXEMPT = [f"^{re.escape(f'{_public.path}/'.lstrip('/'))}(healthz|metrics)$"]
 # Cookies ignore ports, so the demo and a real installation on one machine need different names.
 SESSION_COOKIE_NAME = "agentflow_demo" if AGENTFLOW_HOME.is_demo else "agentflow"
 
@@ -120,14 +140,8 @@ if AGENTFLOW_WEBHOOK_URL and not re.fullmatch(
 AGENTFLOW_TICKETS_URL = env.str("AGENTFLOW_TICKETS_URL", "") or AGENTFLOW_HOME.recall("tickets_url")
 
 INSTALLED_APPS = [
-    "agentflow.ops",
-    "agentflow.console",
+    *APPS,
     "agentflow.examples",
-    "approvals",
-    "agentflow.accounts",
-    "agentflow.pages",
-    "agentflow.engine",
-    "agentflow.records",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -135,10 +149,6 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "axes",
-    "django_htmx",
-    "ninja",
-    "pgtrigger",
-    "template_partials",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -187,7 +197,8 @@ AUTH_PASSWORD_VALIDATORS = [
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
 # By name and not by address: behind a proxy everybody has the same one, and an attacker has many.
 AXES_LOCKOUT_PARAMETERS = ["username"]
-SILENCED_SYSTEM_CHECKS = ["axes.W006"]
+# The other two ask for HSTS on subdomains and in browsers' lists, which is for the domain's owner to choose.
+SILENCED_SYSTEM_CHECKS = ["axes.W006", "security.W005", "security.W021"]
 AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, timedelta(minutes=15)
 AXES_RESET_ON_SUCCESS, AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = True, False
 AXES_DISABLE_ACCESS_LOG, AXES_ENABLE_ADMIN = True, False
@@ -198,13 +209,28 @@ TIME_ZONE = "UTC"
 LANGUAGE_CODE, LANGUAGES = "en", [("en", "English"), ("es", "Español")]
 LOCALE_PATHS = [_top / "agentflow/pages/locale"]
 
+_FORMATS = {
+    "text": {"format": "%(asctime)s %(levelname)s %(name)s [%(thread_id)s] %(message)s"},
+    "json": {
+        "()": "pythonjsonlogger.json.JsonFormatter",
+        "fmt": ["levelname", "name", "thread_id", "message"],
+        "rename_fields": {"levelname": "level", "name": "logger"},
+        "timestamp": True,
+    },
+}
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "filters": {"thread": {"()": "agentflow.engine.logs.WithThreadId"}},
+    "formatters": {"chosen": _FORMATS[_choice("AGENTFLOW_LOG_FORMAT", *_FORMATS)]},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen", "filters": ["thread"]}},
+    "root": {
+        "handlers": ["stderr"],
+        "level": _choice("AGENTFLOW_LOG_LEVEL", "warning", "info", "debug", "error").upper(),
+    },
     "loggers": {
+        # Two lines for each wake-up, and whole URLs, which may hold a secret.
+        **{name: {"level": "WARNING"} for name in ("celery", "pgmq", "httpx", "httpcore", "openai")},
         "django.request": {"level": "ERROR"},
         "psycopg.pool": {"level": "ERROR"},
         "axes": {"level": "ERROR"},

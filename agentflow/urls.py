@@ -3,6 +3,7 @@ from django.urls import URLPattern, URLResolver, include, path
 from agentflow.console.tables.admin import site
 from agentflow.ops.demo.views import mailbox, mailbox_attachment
 from agentflow.ops.health import healthz
+from agentflow.ops.metrics import metrics
 
 _routes: list[URLPattern | URLResolver] = [
     path("", include("agentflow.console.urls")),
@@ -10,6 +11,7 @@ _routes: list[URLPattern | URLResolver] = [
     path("", include("approvals.urls")),
     path("api/v1/", include(("agentflow.api.routes", "api"))),
     path("healthz", healthz, name="healthz"),
+    path("metrics", metrics, name="metrics"),
     path("mailbox/", mailbox, name="mailbox"),
     path("mailbox/<str:key>/<int:number>/", mailbox_attachment, name="mailbox-attachment"),
 ]

@@ -23,7 +23,7 @@ from approvals.requests import open_request
 
 
 def task_summary(task: Task) -> Data:
-    return _pick(task, "thread_id status state sequence recoverable created_at updated_at") | {
+    return _pick(task, "thread_id status state sequence recoverable created_at updated_at pruned_at") | {
         "workflow": task.workflow.name,
         "version": task.version.number,
         "cause": task.cause or None,

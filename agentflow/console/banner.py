@@ -14,6 +14,7 @@ _ADVICE = {
     "approval_required": "Nothing unapproved has run. Retry from the gate's checkpoint, to have it approved.",
     "effect_conflict": "Retry with the arguments corrected, or keep or redo an effect that is its own.",
     "bad_result": "The effect has happened. Retry, keeping it, with its result as a correction.",
+    "context_too_large": "Retry with the context's biggest keys emptied. Effects that are done are kept.",
     "secret_unavailable": "Restore the secret key, or retry with the secret as a correction.",
 }
 # For these, the table's own retry is the obvious thing to do.
@@ -31,6 +32,8 @@ class Banner:
 
 def banner_for(task: Task, snapshot: Snapshot, obstacle: str) -> Banner:
     match task.status:
+        case _ if task.pruned_at:
+            pass
         case Status.QUEUED | Status.RUNNING if task.goal:
             last = "each of its children" if task.child_count else "its last effect"
             return Banner(f"To be cancelled once {task.action or last} is settled", obstacle)

@@ -12,7 +12,7 @@ from agentflow.records.models import AuditEntry, Task
 ENTRIES = 150
 STAYS = 25
 
-_DOING = {
+_DOING: dict[str, str] = {
     Next.GATE: "wait for approval",
     Next.ASK: "wait for an answer",
     Next.WAIT: "wait for an event",
@@ -43,6 +43,7 @@ _PHRASES = {
     "start_children": "Its children are started",
     "claim": "{actor} has taken the outcome, to act on it",
     "rerun": "{actor} ran it again as {result}",
+    "prune": "It is pruned",
     "end": "It ends as: {result}",
 }
 
@@ -80,8 +81,8 @@ def timeline(task: Task) -> list[Stay]:
         if (sequence := entry.details.get("checkpoint")) is not None:
             if stays:
                 stays[-1].length = entry.at - stays[-1].began
-            work, then = task.program.work.get(entry.result), nexts[sequence]
-            doing = work.action if work and then == Next.WORK else _DOING.get(Next(then), "")
+            work, then = task.program.work.get(entry.result), nexts.get(sequence, "")
+            doing = work.action if work and then == Next.WORK else _DOING.get(then, "")
             stays.append(Stay(sequence, entry.result, then, doing, entry.at))
     if stays and not task.ended_at:
         stays[-1].length = timezone.now() - stays[-1].began

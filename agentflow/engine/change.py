@@ -1,5 +1,6 @@
 """Changes to one task, made in memory and then written together."""
 
+import logging
 import random
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -20,15 +21,17 @@ from agentflow.engine.waking import wake_workers
 from agentflow.engine.write import Write
 from agentflow.machine import events, transition
 from agentflow.machine.calls import Call
-from agentflow.machine.errors import Conflict, Invalid, NotFound
+from agentflow.machine.errors import Conflict, Invalid, NotFound, TooLarge
 from agentflow.machine.events import Event
 from agentflow.machine.gates import request_at
 from agentflow.machine.snapshot import ASKS, RUNS_AN_ACTION, WAITS, Next, Snapshot
 from agentflow.machine.values import Data, digest, storable_text
 from agentflow.records import audit, checkpoints
 from agentflow.records.audit import SYSTEM
-from agentflow.records.models import Effect, Goal, Grant, OutsideEvent, Pause, Task
+from agentflow.records.models import AuditEntry, Effect, Goal, Grant, OutsideEvent, Pause, Task
 from agentflow.records.models.checkpoint import SEAL
+
+logger = logging.getLogger(__name__)
 
 
 class Change:
@@ -74,11 +77,18 @@ class Change:
         if by and by.pk != self.task.requester_id and str(by.pk) not in self.task.authors:
             self.task.authors = [*self.task.authors, str(by.pk)]
 
-    def apply(self, event: Event, *, ran: str = "", **detail: Any) -> None:
+    def apply(self, event: Event, *, ran: str = "", was_held: bool = False, **detail: Any) -> None:
         """Give the table an event, and follow it to wherever the task next has to stop."""
         after = self.after(event, ran)
+        try:
+            checkpoints.require_room(self.task, self.snapshot.context, after.context)
+        except TooLarge as refusal:
+            # Whoever is there to be told is refused. A result, or an event that was held, fails the task.
+            if event.by and not was_held:
+                raise
+            return self.halt("context_too_large", str(refusal))
         detail = {"action": ran, "comment": event.comment, "error": event.error_type} | detail
-        self.move(
+        return self.move(
             after, event.name, event.by or SYSTEM, data=digest(event.data) if event.data else None, **detail
         )
 
@@ -147,6 +157,7 @@ class Change:
         if task._state.adding or task.status != self.write.stored("status"):
             self.write.add(*webhooks.about_status(task))
             task.has_news = task.is_terminal and bool(task.parent_id or task.child_count)
+        entries = self.write.rows(AuditEntry) if logger.isEnabledFor(logging.INFO) else []
         with transaction.atomic() if self._gate_calls else nullcontext():
             self.write.execute(unless_paused)
             for gate_call in self._gate_calls:
@@ -154,6 +165,8 @@ class Change:
         self._gate_calls.clear()
         self.is_locked = False
         self.history.mark_saved()
+        if entries:
+            transaction.on_commit(partial(_log, task.thread_id, entries))
         if task.due_at and task.due_at <= task.updated_at:
             transaction.on_commit(wake_workers)
 
@@ -219,7 +232,7 @@ class Change:
             event = Event(held.name, held.data, held.by)
             if self.accepts(event):
                 held.is_held, self.task.held = False, self.task.held - 1
-                self.apply(event, id=held.event_id, outside=True)
+                self.apply(event, was_held=True, id=held.event_id, outside=True)
                 return True
         return False
 
@@ -228,6 +241,12 @@ class Change:
         remaining = self.task.remaining
         before = replace(self.snapshot, budget_remaining=None if remaining is None else float(remaining))
         return transition.transition(self.program, before, event, self.history, ran)
+
+
+def _log(thread_id: str, entries: list[AuditEntry]) -> None:
+    for entry in entries:
+        fields = {name: getattr(entry, name) for name in ("actor", "action", "result", "trace_id")}
+        logger.info("%s: %s", entry.action, entry.result, extra=fields | {"thread_id": thread_id})
 
 
 def lock_first(tasks: QuerySet[Task], skip_locked: bool = False) -> Change | None:

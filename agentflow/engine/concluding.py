@@ -132,4 +132,4 @@ def _late_success(change: Change, effect: Effect, attempt: Attempt, ending: Endi
 def _contradict(change: Change, effect: Effect, flag: str) -> None:
     effect.flag = flag
     change.audit(SYSTEM, "contradiction", effect.status, action=effect.name, key=effect.key)
-    logger.warning("%s: %s needs an operator. %s", change.task.thread_id, effect.name, flag)
+    logger.warning("%s needs an operator. %s", effect.name, flag, extra={"thread_id": change.task.thread_id})

@@ -28,7 +28,9 @@ def contained(change: Change, ending: Ending | None = None) -> Iterator[None]:
     except (OperationalError, InterfaceError):
         raise
     except Exception as error:
-        logger.exception("%s: the engine could not advance this task.", change.task.thread_id)
+        logger.exception(
+            "The engine could not advance this task.", extra={"thread_id": change.task.thread_id}
+        )
         with locked(change.task) as fresh:
             _fail(fresh, fresh.vault.scrub_message(f"{type(error).__name__}: {error}"), ending)
 

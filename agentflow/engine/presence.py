@@ -17,6 +17,7 @@ import psycopg
 from django.db import connection
 
 from agentflow.engine.attempt import lease_seconds
+from agentflow.engine.vault import key_mark
 from agentflow.machine.actions import registry
 from agentflow.records.models import Task, Worker
 
@@ -37,7 +38,7 @@ class Presence:
     def __init__(self) -> None:
         self._space = _process_space()
         worker = Worker(host=socket.gethostname(), pid=os.getpid(), process_space=self._space)
-        worker.actions = sorted(registry)
+        worker.actions, worker.key_mark = sorted(registry), key_mark()
         worker.save()
         self.worker_id = worker.pk
         self._parameters: dict[str, Any] = connection.get_connection_params() | {"autocommit": True}

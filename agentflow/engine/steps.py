@@ -11,6 +11,7 @@ from django.db import DatabaseError, InterfaceError, OperationalError, connectio
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from agentflow.engine import logs
 from agentflow.engine.attempt import Attempt, Ending
 from agentflow.engine.beginning import next_attempt
 from agentflow.engine.change import Change, lock_first, locked
@@ -88,7 +89,8 @@ class Stepper:
         self._intended.remove(attempt)
         self.host.hold(attempt)
         reach(Point.BEFORE_CALL, attempt)
-        following = (self._in_transaction if attempt.in_transaction else self._outside)(change, attempt)
+        with logs.about(attempt.thread_id):
+            following = (self._in_transaction if attempt.in_transaction else self._outside)(change, attempt)
         reach(Point.AFTER_COMMIT, attempt)
         self._withdraw_unmade(but=following and following[1])
         return following

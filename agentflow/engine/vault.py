@@ -126,6 +126,10 @@ class Vault:
                 yield text, handle
 
 
+def key_mark() -> str:
+    return salted_hmac("agentflow.key_mark", "", algorithm="sha256").hexdigest()[:16]
+
+
 def _cipher() -> MultiFernet:
     secrets = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
     keys = (salted_hmac("agentflow.vault", "", secret, algorithm="sha256").digest() for secret in secrets)

@@ -23,6 +23,9 @@ usage: agentflow COMMAND
   start     start a task
   verify    check every hash chain, or an evidence file
   doctor    check the set-up
+  prune     delete the bulk of old tasks that have ended
+  backup    write the database to a file
+  restore   read such a file into an empty database
 
 `agentflow COMMAND --help` says more, and `agentflow help` adds Django's own commands.\
 """

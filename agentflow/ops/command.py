@@ -33,18 +33,18 @@ class Command(BaseCommand):
         return super().execute(*args, **options)
 
 
-def require_database() -> None:
+def require_database(migrated: bool = True) -> None:
     """Asked directly, since the connection pool would spend its whole timeout on a server that is down."""
     try:
         with psycopg.connect(**connection.get_connection_params()) as direct:
-            migrated = direct.execute("SELECT to_regclass('agentflow_task')").fetchone() != (None,)
+            has_tables = direct.execute("SELECT to_regclass('agentflow_task')").fetchone() != (None,)
     except psycopg.OperationalError as error:
         home = getattr(settings, "AGENTFLOW_HOME", None)
         if home is None or settings.AGENTFLOW_DATABASE_URL:
             raise CannotRun(f"The database is not answering: {str(error).splitlines()[0]}") from None
         remedy = "agentflow demo" if home.is_demo else "agentflow up"
         raise CannotRun(f"The database in {home.path} is not running, so start `{remedy}` first.") from None
-    if not migrated:
+    if migrated and not has_tables:
         raise CannotRun("The database has no tables yet, so run `agentflow migrate` first.")
 
 

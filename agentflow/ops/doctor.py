@@ -1,13 +1,114 @@
 """Checks of an installation. Each returns what is wrong, with its remedy."""
 
 from collections.abc import Callable, Iterator
+from datetime import timedelta
+from urllib.parse import urlsplit
 
+import httpx
+from django.conf import settings
+from django.core.mail import get_connection
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Count, F, Q
+from django.utils import timezone
 
+from agentflow.accounts import outbox
+from agentflow.engine.vault import key_mark
+from agentflow.engine.waking import JOB, celery_app
 from agentflow.machine.actions import registry
 from agentflow.machine.derived import drift
-from agentflow.records.models import Status, WorkflowVersion
+from agentflow.records.models import Status, Worker, Workflow, WorkflowVersion
 from agentflow.records.models.workflow import program_of
+
+SECONDS = 5
+SHORTEST_KEY = 32
+MOST_DRIFT = timedelta(seconds=5)
+
+
+def database() -> Iterator[str]:
+    executor = MigrationExecutor(connection)
+    if waiting := executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        yield f"Migrations are still to be applied: {len(waiting)}. Run `agentflow migrate`."
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT name FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"
+        )
+        for [name] in cursor.fetchall():
+            yield f"{name} is off, so a power cut could lose an intent and repeat its effect. Turn it on."
+        cursor.execute(
+            "SELECT tgrelid::regclass::text FROM pg_trigger WHERE tgname ~ '^pgtrigger' AND tgenabled = 'D'"
+        )
+        for [table] in sorted(set(cursor.fetchall())):
+            yield f"A trigger that guards {table} is disabled. Run `agentflow pgtrigger enable`."
+        cursor.execute("SELECT clock_timestamp()")
+        if (gap := abs(cursor.fetchone()[0] - timezone.now())) > MOST_DRIFT:
+            yield f"This host's clock is {gap.total_seconds():.0f} s from the database's. Set both by NTP."
+
+
+def broker() -> Iterator[str]:
+    app = celery_app()
+    try:
+        with app.connection_for_write(transport_options={"max_retries": 0}) as line:
+            app.send_task(JOB, connection=line, retry=False, ignore_result=True)
+    except Exception as error:
+        yield f"It takes no message, so work starts late ({_cause(error)}). Check AGENTFLOW_BROKER_URL."
+
+
+def workers() -> Iterator[str]:
+    if not (alive := list(Worker.objects.alive())):
+        yield "None is running. Start one with `agentflow worker`."
+        return
+    known = {action for worker in alive for action in worker.actions}
+    current = Workflow.objects.exclude(current=None).order_by("name").values_list("name", "current")
+    for name, version in current:
+        if lacking := sorted(program_of(version).actions.keys() - known):
+            yield f"None has {', '.join(lacking)}, which {name} uses. Check their AGENTFLOW_ACTIONS."
+
+
+def mail() -> Iterator[str]:
+    """Signs in to the server, and sends nothing."""
+    if not settings.EMAIL_HOST:
+        yield "No server is set, so approvers are not told of requests. Set AGENTFLOW_EMAIL_URL."
+        return
+    try:
+        with get_connection(timeout=SECONDS):
+            pass
+    except OSError as error:
+        yield f"{settings.EMAIL_HOST} cannot be used ({_cause(error)}). Check AGENTFLOW_EMAIL_URL."
+    if last := outbox.stuck().order_by("pk").last():
+        yield f"Mails that have failed, and will be tried again: {outbox.stuck().count():,}. {last.error}"
+
+
+def public_url() -> Iterator[str]:
+    url = outbox.public_url("sign-in")
+    parts = urlsplit(url)
+    if parts.scheme == "http" and parts.hostname not in ("127.0.0.1", "localhost", "::1"):
+        yield "Passwords and email links would cross the network in the clear. Put HTTPS in front."
+    try:
+        # Not through a proxy that the environment names, which may not know an inside address.
+        with httpx.Client(timeout=SECONDS, transport=httpx.HTTPTransport()) as client:
+            response = client.get(url)
+    except httpx.HTTPError as error:
+        yield f"{url} does not answer ({_cause(error)}). Check AGENTFLOW_PUBLIC_URL, which email links use."
+        return
+    if response.is_redirect and response.headers["Location"] == url:
+        yield f"{url} redirects to itself. The proxy must send `X-Forwarded-Proto: https`."
+    elif response.status_code != 200 or "agentflow" not in response.text:
+        yield f"{url} answers {response.status_code}, and not with the sign-in page. Check the proxy."
+
+
+def key() -> Iterator[str]:
+    if len(str(settings.SECRET_KEY)) < SHORTEST_KEY:
+        yield "It is short enough to guess. Make AGENTFLOW_SECRET_KEY with `openssl rand -base64 48`."
+    for worker in Worker.objects.alive().exclude(key_mark__in=["", key_mark()]):
+        yield (
+            f"The worker {worker.pid} on {worker.host} has another, so it cannot read tasks' secrets. "
+            "Give every process the same AGENTFLOW_SECRET_KEY."
+        )
+
+
+def _cause(error: Exception) -> str:
+    return (str(error) or type(error).__name__).splitlines()[0][:200].rstrip(".")
 
 
 def tables() -> Iterator[str]:
@@ -23,4 +124,12 @@ def tables() -> Iterator[str]:
             yield f"{name} version {number} (unfinished tasks: {tasks}): {'; '.join(changes)}. {remedy}"
 
 
-CHECKS: dict[str, Callable[[], Iterator[str]]] = {"tables": tables}
+CHECKS: dict[str, Callable[[], Iterator[str]]] = {
+    "database": database,
+    "broker": broker,
+    "workers": workers,
+    "mail": mail,
+    "public URL": public_url,
+    "key": key,
+    "tables": tables,
+}

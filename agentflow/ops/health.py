@@ -7,9 +7,10 @@ from agentflow.records.models import Worker
 
 @never_cache
 def healthz(request: HttpRequest) -> JsonResponse:
-    """200 when the database answers and a worker is alive."""
+    """200 when the database answers and a worker is alive. `?only=database` suits a load balancer."""
     try:
         parts = {"database": True, "worker": Worker.objects.alive().exists()}
     except DatabaseError:
         parts = {"database": False, "worker": False}
-    return JsonResponse(parts, status=200 if all(parts.values()) else 503)
+    is_well = parts.get(request.GET.get("only", ""), all(parts.values()))
+    return JsonResponse(parts, status=200 if is_well else 503)

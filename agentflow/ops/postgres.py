@@ -1,5 +1,6 @@
 """A private PostgreSQL in a home: no TCP port, and a socket that only its owner can reach."""
 
+import fcntl
 import os
 import shutil
 import signal
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -131,6 +132,24 @@ class Postgres:
 
     def _failure(self, doing: str) -> CannotRun:
         return CannotRun(f"PostgreSQL could not {doing}, and {self.log} says why.")
+
+
+@contextmanager
+def lock_home(home: Home) -> Iterator[None]:
+    with ExitStack() as held:
+        try:
+            home.create()
+            fcntl.flock(held.enter_context((home.path / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            at = f" at {url}" if (url := home.recall("url")) else ""
+            raise CannotRun(
+                f"agentflow is already running in {home.path}{at}, so stop it or set another AGENTFLOW_HOME."
+            ) from None
+        except OSError as error:
+            raise CannotRun(
+                f"{home.path} cannot be used ({error.strerror}), so set another AGENTFLOW_HOME."
+            ) from None
+        yield
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """`agentflow up`: start everything in order, keep it running, and stop it in reverse."""
 
 import errno
-import fcntl
 import os
 import signal
 import socket
@@ -13,7 +12,7 @@ from http.client import HTTPConnection, HTTPException
 
 from agentflow.home import Home
 from agentflow.ops.command import CannotRun
-from agentflow.ops.postgres import Postgres
+from agentflow.ops.postgres import Postgres, lock_home
 from agentflow.ops.processes import Children
 
 DEFAULT_PORT = 8000
@@ -54,7 +53,7 @@ class Supervisor:
         for number in STOP_SIGNALS:
             signal.signal(number, signal.default_int_handler)
         with self.cleanup, suppress(KeyboardInterrupt):
-            self._lock_home()
+            self.cleanup.enter_context(lock_home(self.home))
             was_killed = self.children.stop_leftovers()
             listener = self._listen(PORT_RELEASE_SECONDS if was_killed else 0).fileno()
             self.home.remember("url", self.url)
@@ -80,22 +79,6 @@ class Supervisor:
         if code:
             # It has said why.
             raise SystemExit(1)
-
-    def _lock_home(self) -> None:
-        try:
-            self.home.create()
-            lock = self.cleanup.enter_context((self.home.path / "lock").open("w"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            at = f" at {url}" if (url := self.home.recall("url")) else ""
-            raise CannotRun(
-                f"agentflow is already running in {self.home.path}{at}, "
-                "so stop it or set another AGENTFLOW_HOME."
-            ) from None
-        except OSError as error:
-            raise CannotRun(
-                f"{self.home.path} cannot be used ({error.strerror}), so set another AGENTFLOW_HOME."
-            ) from None
 
     def _listen(self, patience: float) -> socket.socket:
         """Taken before anything starts, and kept, so that a restarted web server finds it free."""

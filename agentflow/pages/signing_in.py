@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from axes.utils import reset
 from django import forms
+from django.apps import apps
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import views
@@ -89,5 +89,9 @@ def locked_out(request: HttpRequest, *_ignored: object) -> HttpResponse:
 
 
 def _password_set(user: User) -> None:
-    reset(username=user.get_username())
+    if apps.is_installed("axes"):
+        # Imported only then, since it has models.
+        from axes.utils import reset
+
+        reset(username=user.get_username())
     audit.record_system(user, "set_password", user.get_username()[:100])

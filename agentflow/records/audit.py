@@ -13,6 +13,7 @@ from agentflow.records.models import AuditEntry, SystemChain, Task
 
 # No user name can hold brackets, so nobody can be mistaken for the engine.
 SYSTEM = "(system)"
+PRUNE = "prune"
 
 
 def actor_name(by: AbstractBaseUser | None) -> str:

@@ -6,13 +6,26 @@ from datetime import datetime
 from typing import Any
 
 from agentflow.machine.delta import diff, patch
+from agentflow.machine.errors import TooLarge
 from agentflow.machine.snapshot import Snapshot
-from agentflow.machine.values import dumps
+from agentflow.machine.values import Data, dumps
 from agentflow.records.models import Checkpoint, Task
 
 # A snapshot up to this size is kept whole on the task, so that reading it takes no second query. A
 # bigger one is rewritten only once its deltas come to half of it, or storage would be size times steps.
 ALWAYS_WHOLE = 8 * 1024
+MAX_CONTEXT_BYTES = 32 * 1024 * 1024
+
+
+def require_room(task: Task, before: Data, after: Data) -> None:
+    """For the task's next context. Only one that may be near the limit is measured whole."""
+    grown = len(dumps({key: value for key, value in after.items() if value is not before.get(key)}))
+    if len(task.base) + task.behind + grown <= MAX_CONTEXT_BYTES:
+        return
+    if (size := len(dumps(after))) > MAX_CONTEXT_BYTES:
+        raise TooLarge(
+            f"The context would be {size:,} bytes of JSON, and the limit is {MAX_CONTEXT_BYTES:,}. Use files."
+        )
 
 
 def append(task: Task, before: Snapshot | None, after: Snapshot, event: str, at: datetime) -> Checkpoint:

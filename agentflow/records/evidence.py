@@ -13,7 +13,7 @@ from agentflow.machine.files import files_in
 from agentflow.machine.values import Data, digest
 from agentflow.records.models import AuditEntry, Checkpoint, Grant, StoredFile, Task
 from agentflow.records.models.checkpoint import SEAL
-from agentflow.records.verify import first_bad
+from agentflow.records.verify import first_bad, records_pruning
 
 FORMAT = "agentflow-evidence-1"
 
@@ -78,23 +78,25 @@ def _problems(document: Data) -> Iterator[str]:
     checkpoints = [Checkpoint(**fields(row)) for row in document["checkpoints"]]
     entries = [AuditEntry(**fields(row)) for row in document["audit"]]
     heads = document["heads"]
+    is_pruned = not checkpoints and records_pruning(entries, *heads["checkpoint"])
     broken = [
-        first_bad("checkpoint", checkpoints, *heads["checkpoint"]),
+        "" if is_pruned else first_bad("checkpoint", checkpoints, *heads["checkpoint"]),
         first_bad("audit entry", entries, *heads["audit"]),
     ]
     if any(broken):
         yield from filter(None, broken)
         return
     details = [entry.details for entry in entries]
-    if [d["seal"] for d in details if "seal" in d] != [checkpoint.hash[:SEAL] for checkpoint in checkpoints]:
+    seals = [] if is_pruned else [d["seal"] for d in details if "seal" in d]
+    if seals != [checkpoint.hash[:SEAL] for checkpoint in checkpoints]:
         yield "The checkpoints are not those that the audit chain records."
     if (details[0]["thread_id"], details[0]["table"]) != (document["thread_id"], digest(document["table"])):
         yield "The thread id or the table is not the one that the task started with."
     granted = {d["grant"]: d["digest"] for d in details if "grant" in d and "digest" in d}
     yield from _compare("approved subject", granted, document["approved"])
-    yield from _compare(
-        "effect", {d["key"]: d["arguments"] for d in details if "arguments" in d}, document["arguments"]
-    )
+    started = {d["key"]: d["arguments"] for d in details if "arguments" in d}
+    kept = {key: audited for key, audited in started.items() if not is_pruned or key in document["arguments"]}
+    yield from _compare("effect", kept, document["arguments"])
     referred_to = {file.sha256 for file in files_in(document["approved"])}
     yield from (
         f"file {sha256} was approved, and is missing."

@@ -4,13 +4,21 @@ import hashlib
 
 from agentflow.machine.errors import Invalid, NotFound
 from agentflow.machine.files import File, describe
-from agentflow.records.models import StoredFile
+from agentflow.records.models import FileSave, StoredFile
 from agentflow.records.querying import query
 
 
 def save_file(name: str, content: bytes | str) -> File:
     file, data = describe(name, content)
-    query(lambda: StoredFile.objects.bulk_create([StoredFile(file.sha256, data)], ignore_conflicts=True))
+
+    def store() -> None:
+        # First, so that it waits for a prune that is deleting this very content.
+        FileSave.objects.bulk_create(
+            [FileSave(file.sha256)], update_conflicts=True, unique_fields=["sha256"], update_fields=["at"]
+        )
+        StoredFile.objects.bulk_create([StoredFile(file.sha256, data)], ignore_conflicts=True)
+
+    query(store)
     return file
 
 

@@ -1,6 +1,7 @@
 """Triggers, and the base of every model whose status is a fixed lifecycle."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import pgtrigger
@@ -25,6 +26,21 @@ def no_truncate() -> pgtrigger.Trigger:
         level=pgtrigger.Statement,
         func="RAISE EXCEPTION 'pgtrigger: Cannot truncate table %', TG_TABLE_NAME;",
     )
+
+
+def deleting_from(*tables: type[models.Model]) -> AbstractContextManager[None]:
+    """For `prune` alone: in this thread, these tables' guards against deletion stand aside."""
+    guards = ("append_only", "no_delete")
+    names = [
+        f"{table._meta.label}:{trigger.name}"
+        for table in tables
+        for trigger in getattr(table._meta, "triggers", ())
+        if trigger.name in guards
+    ]
+    # With no names, it would switch off every trigger.
+    assert names
+    ignoring: AbstractContextManager[None] = pgtrigger.ignore(*names)
+    return ignoring
 
 
 def follows(lifecycle: Lifecycle) -> pgtrigger.Trigger:

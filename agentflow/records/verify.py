@@ -9,6 +9,7 @@ from django.db.models import Max
 
 from agentflow.machine.delta import patch
 from agentflow.machine.values import dumps
+from agentflow.records.audit import PRUNE
 from agentflow.records.models import AuditEntry, Checkpoint, StoredFile, SystemChain, Task
 
 BATCH = 200
@@ -32,7 +33,7 @@ def verify() -> Report:
         ends = _ends(thread_ids)
         for task in Task.objects.filter(thread_id__in=thread_ids).order_by("thread_id"):
             report.tasks += 1
-            report.checkpoints += task.sequence + 1
+            report.checkpoints += 0 if task.pruned_at else task.sequence + 1
             report.audit_entries += task.audit_sequence + 1
             report.problems += (f"{task.thread_id}: {problem}" for problem in _check_task(task, ends))
     _check_system_chain(report)
@@ -66,16 +67,31 @@ def _ends(thread_ids: list[str]) -> dict[tuple[type, object], int]:
 
 
 def _check_task(task: Task, ends: dict[tuple[type, object], int]) -> Iterator[str]:
-    last = max(task.sequence, ends.get((Checkpoint, task.pk), -1))
-    checkpoints = list(task.checkpoints.filter(sequence__lte=last).order_by("sequence"))
-    if problem := first_bad("checkpoint", checkpoints, task.sequence, task.checkpoint_hash):
+    if task.pruned_at:
+        if not records_pruning(task.audit.filter(action=PRUNE), task.sequence, task.checkpoint_hash):
+            yield "its checkpoints are gone, and its audit chain does not record that they were pruned."
+    # One that was pruned while it was being read is left for next time.
+    elif (problem := _bad_checkpoint(task, ends)) and Task.objects.filter(
+        pk=task.pk, pruned_at=None
+    ).exists():
         yield problem
-    elif not _matches_checkpoints(task, checkpoints):
-        yield f"the task's state or context differs from checkpoint {task.sequence}."
     last = max(task.audit_sequence, ends.get((AuditEntry, task.pk), -1))
     entries = task.audit.filter(sequence__lte=last).order_by("sequence")
     if problem := first_bad("audit entry", entries, task.audit_sequence, task.audit_hash):
         yield problem
+
+
+def _bad_checkpoint(task: Task, ends: dict[tuple[type, object], int]) -> str:
+    last = max(task.sequence, ends.get((Checkpoint, task.pk), -1))
+    checkpoints = list(task.checkpoints.filter(sequence__lte=last).order_by("sequence"))
+    if problem := first_bad("checkpoint", checkpoints, task.sequence, task.checkpoint_hash):
+        return problem
+    differs = not _matches_checkpoints(task, checkpoints)
+    return f"the task's state or context differs from checkpoint {task.sequence}." if differs else ""
+
+
+def records_pruning(entries: Iterable[AuditEntry], head: int, head_hash: str) -> bool:
+    return any(entry.action == PRUNE and entry.details.get("head") == [head, head_hash] for entry in entries)
 
 
 def _check_system_chain(report: Report) -> None:

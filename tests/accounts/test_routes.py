@@ -41,6 +41,7 @@ COMMANDS = ("retry", "cancel", "compensate", "rerun", "event", "effects/<effect_
 PAGES = {
     "GET ": SIGNED_IN,
     "GET healthz": ANYBODY,
+    "GET metrics": "operator auditor",
     "GET POST sign-in/": ANYBODY,
     "POST sign-out/": ANYBODY,
     "GET POST reset-password/": ANYBODY,

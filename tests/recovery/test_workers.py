@@ -13,9 +13,9 @@ from agentflow.engine.waking import JOB
 from agentflow.records.models import Task, Worker
 from agentflow.records.verify import verify
 from approvals.requests import open_request
-from tests.support import needs
 from tests.support.inline import states
-from tests.support.processes import free_port, reaches, until
+from tests.support.processes import reaches, until
+from tests.support.redis import redis_server
 from tests.support.tables import one_step, publish
 
 
@@ -25,14 +25,9 @@ def start(provider, action="charge", **options):
 
 
 @pytest.fixture
-def redis(spawn):
-    server, port = (
-        needs.program("redis-server", get="apt install redis-server, or brew install redis"),
-        free_port(),
-    )
-    child = spawn("--port", port, "--bind", "127.0.0.1", "--save", "", command=[server])
-    until(lambda: "Ready to accept" in child.output)
-    return f"redis://127.0.0.1:{port}"
+def redis(tmp_path):
+    with redis_server(tmp_path) as url:
+        yield url
 
 
 @pytest.mark.parametrize("broker", ["pgmq", "redis"])

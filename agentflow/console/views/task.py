@@ -86,6 +86,8 @@ def overview(request: HttpRequest, task: Task) -> HttpResponse:
 
 @about_task
 def state(request: HttpRequest, task: Task, sequence: int | None = None) -> HttpResponse:
+    if task.pruned_at:
+        return render(request, "agentflow/console/state.html", heading(task))
     sequence = _existing(task, sequence)
     before, snapshot = checkpoints.around(task, sequence)
     first = max(min(sequence - PAGE_SIZE // 2, task.sequence - PAGE_SIZE + 1), 0)
@@ -163,6 +165,8 @@ def heading(task: Task) -> dict[str, Any]:
 
 
 def _existing(task: Task, sequence: int | None) -> int:
+    if task.pruned_at:
+        raise NotFound("The task's checkpoints have been pruned.")
     if sequence is not None and sequence > task.sequence:
         raise NotFound(f"The task's last checkpoint is {task.sequence}.")
     return task.sequence if sequence is None else sequence

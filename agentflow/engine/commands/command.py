@@ -54,6 +54,8 @@ def require_moment(command: str, task: Task) -> None:
 def why_not(command: str, task: Task) -> str:
     """Nothing, if the task's status allows the command."""
     allows, rule = _MOMENTS[command]
+    if task.pruned_at and allows(task):
+        return "This task has been pruned, so its input and effects are no longer known."
     if allows(task):
         return ""
     status = task.get_status_display().lower()

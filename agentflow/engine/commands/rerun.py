@@ -49,6 +49,8 @@ def rerun(
 
 def refuse_to_repeat(task: Task) -> None:
     """Earlier reruns count too, so that pressing the button twice repeats nothing."""
+    if task.pruned_at:
+        raise Conflict(f"{task.thread_id} has been pruned, and its effects may stand. Set repeat_effects.")
     standing = task.effects.filter(status__in=STANDING, undoes=None).values_list("action", flat=True)
     if names := ", ".join(sorted(set(standing))):
         remedy = "Compensate it first, or set repeat_effects."

@@ -75,6 +75,13 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="FileSave",
+            fields=[
+                ("sha256", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+            ],
+        ),
+        migrations.CreateModel(
             name="Grant",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
@@ -184,6 +191,7 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField()),
                 ("updated_at", models.DateTimeField()),
                 ("ended_at", models.DateTimeField(null=True)),
+                ("pruned_at", models.DateTimeField(null=True)),
                 (
                     "status",
                     django_fsm.FSMField(
@@ -261,6 +269,7 @@ class Migration(migrations.Migration):
                 ("pid", models.IntegerField()),
                 ("process_space", models.TextField()),
                 ("actions", agentflow.records.fields.JSONText(default=list)),
+                ("key_mark", models.CharField(default="", max_length=16)),
                 ("started_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
                 ("seen_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
                 ("database_run", models.TextField(default="")),
@@ -747,6 +756,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="effect",
             index=models.Index(
+                condition=models.Q(("undoes__isnull", False)),
+                fields=["undoes"],
+                name="agentflow_effect_undoes",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="effect",
+            index=models.Index(
                 condition=models.Q(("flag", ""), _negated=True),
                 fields=["task"],
                 name="agentflow_effect_flagged",
@@ -997,6 +1014,12 @@ class Migration(migrations.Migration):
                 condition=models.Q(("rerun_of__isnull", False)),
                 fields=["rerun_of"],
                 name="agentflow_task_rerun",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("effect__isnull", False)), fields=["effect"], name="agentflow_task_effect"
             ),
         ),
         migrations.AddIndex(

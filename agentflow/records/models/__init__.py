@@ -2,7 +2,7 @@ from agentflow.records.models.audit import AuditEntry, SystemChain
 from agentflow.records.models.batch import Batch, BatchItem, ItemStatus
 from agentflow.records.models.checkpoint import Checkpoint
 from agentflow.records.models.effect import STANDING, Choice, Effect, EffectStatus, Grant
-from agentflow.records.models.file import StoredFile
+from agentflow.records.models.file import FileSave, StoredFile
 from agentflow.records.models.outside_event import OutsideEvent
 from agentflow.records.models.pause import Pause
 from agentflow.records.models.secret import Secret
@@ -23,6 +23,7 @@ __all__ = [
     "Draft",
     "Effect",
     "EffectStatus",
+    "FileSave",
     "Goal",
     "Grant",
     "ItemStatus",

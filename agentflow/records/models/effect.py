@@ -116,6 +116,9 @@ class Effect(HasLifecycle):
             models.Index(
                 fields=["shared_key"], condition=~models.Q(shared_key=""), name="agentflow_effect_shared"
             ),
+            models.Index(
+                fields=["undoes"], condition=models.Q(undoes__isnull=False), name="agentflow_effect_undoes"
+            ),
             models.Index(fields=["task"], condition=~models.Q(flag=""), name="agentflow_effect_flagged"),
         ]
         triggers = [

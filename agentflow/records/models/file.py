@@ -11,3 +11,10 @@ class StoredFile(models.Model):
 
     class Meta:
         triggers = append_only()
+
+
+class FileSave(models.Model):
+    """When this content was last saved. An action may be about to refer to it, so `prune` waits."""
+
+    sha256 = models.CharField(max_length=64, primary_key=True)
+    at = models.DateTimeField(db_default=Now())

@@ -84,6 +84,8 @@ class Task(HasLifecycle):
     created_at = models.DateTimeField()
     updated_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True)
+    # From then on it has no context, checkpoints or trace. See engine.pruning.
+    pruned_at = models.DateTimeField(null=True)
 
     status = FSMField(choices=Status.choices, default=Status.QUEUED.value, protected=True, max_length=20)
     state = models.CharField(max_length=100)
@@ -138,6 +140,8 @@ class Task(HasLifecycle):
             models.Index(
                 fields=["rerun_of"], name="agentflow_task_rerun", condition=Q(rerun_of__isnull=False)
             ),
+            # Or deleting an effect would read every task.
+            models.Index(fields=["effect"], name="agentflow_task_effect", condition=Q(effect__isnull=False)),
             models.Index(fields=["due_at"], name="agentflow_task_due", condition=Q(due_at__isnull=False)),
             models.Index(
                 fields=["deadline"], name="agentflow_task_deadline", condition=Q(deadline__isnull=False)

@@ -22,6 +22,8 @@ class Worker(models.Model):
     # Equal for processes that can see one another's ids; empty where that cannot be told.
     process_space = models.TextField()
     actions = JSONText(default=list)
+    # Equal for processes that have the same secret key.
+    key_mark = models.CharField(max_length=16, default="")
     started_at = models.DateTimeField(db_default=Now())
     seen_at = models.DateTimeField(db_default=Now())
     # Which run of the database server its connection belongs to.

@@ -1,5 +1,7 @@
 from typing import Any
 
+from django.db import ProgrammingError
+
 from agentflow.ops import command, doctor
 
 
@@ -7,9 +9,14 @@ class Command(command.Command):
     help = "Check the set-up, and say how to mend what is wrong."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        found = {name: list(check()) for name, check in doctor.CHECKS.items()}
-        for name, problems in found.items():
+        wrong = []
+        for name, check in doctor.CHECKS.items():
+            try:
+                problems = list(check())
+            except ProgrammingError:
+                problems = ["This cannot be checked until the database is migrated."]
             for problem in problems or ["fine"]:
                 self.stdout.write(f"{name}: {problem}")
-        if wrong := [name for name, problems in found.items() if problems]:
+            wrong += [name] * bool(problems)
+        if wrong:
             raise command.CannotRun(f"Something is wrong with: {', '.join(wrong)}.")

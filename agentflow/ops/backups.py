@@ -1,0 +1,97 @@
+"""Backing the database up with pg_dump, and restoring it without repeating what has happened since."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection, transaction
+from psycopg.conninfo import make_conninfo
+
+from agentflow.ops.binaries import find_binaries
+from agentflow.ops.command import CannotRun, require_database
+from agentflow.ops.connecting import libpq_parameters
+from agentflow.ops.postgres import Postgres, lock_home
+from agentflow.records import audit
+from agentflow.records.models import Pause, Task, Workflow
+from agentflow.records.models.workflow import program_of
+
+WHY_PAUSED = (
+    "The database was restored from a backup, and does not know what this action has done since. "
+    "Check its unfinished tasks against the provider before you resume it."
+)
+
+
+def back_up(file: Path) -> None:
+    """One consistent snapshot, while everything runs. The file appears only once it is whole."""
+    if file.exists():
+        raise CannotRun(f"{file} exists already, so choose another name.")
+    if not file.parent.is_dir():
+        raise CannotRun(f"There is no folder {file.parent}.")
+    with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:
+        try:
+            # The broker holds only wake-ups, and `migrate` makes it again.
+            _run("pg_dump", "--format=custom", "--exclude-schema=pgmq", f"--file={draft.name}")
+            os.fsync(draft.fileno())
+            Path(draft.name).rename(file)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
+
+
+def restore(file: Path) -> list[str]:
+    """Into an empty database. Returns the actions that it has paused."""
+    with file.open("rb") as dump:
+        if dump.read(5) != b"PGDMP":
+            raise CannotRun(f"{file} is not a file that `agentflow backup` wrote.")
+    with _unused_database():
+        _run("pg_restore", "--single-transaction", "--no-owner", "--no-privileges", str(file.resolve()))
+        call_command("migrate", verbosity=0)
+        return _pause_effects()
+
+
+@contextmanager
+def _unused_database() -> Iterator[None]:
+    with ExitStack() as cleanup:
+        home = getattr(settings, "AGENTFLOW_HOME", None)
+        if home and not settings.AGENTFLOW_DATABASE_URL:
+            cleanup.enter_context(lock_home(home))
+            server = Postgres(home)
+            cleanup.callback(server.stop)
+            server.start()
+        require_database(migrated=False)
+        cleanup.enter_context(closing(connection))
+        if connection.introspection.table_names():
+            raise CannotRun(
+                "The database is not empty, and nothing is overwritten. "
+                "Restore into a new AGENTFLOW_HOME, or a new database."
+            )
+        yield
+
+
+@transaction.atomic
+def _pause_effects() -> list[str]:
+    """A database effect went back in time with its task. Any other may have happened since the backup."""
+    versions = {
+        *Workflow.objects.exclude(current=None).values_list("current", flat=True),
+        *Task.objects.filter(pruned_at=None).values_list("version", flat=True).distinct(),
+    }
+    described = (item for version in versions for item in program_of(version).actions.items())
+    names = sorted({name for name, action in described if action["effect"] in ("external", "idempotent")})
+    Pause.objects.bulk_create([Pause(name, "restore", WHY_PAUSED) for name in names], ignore_conflicts=True)
+    audit.record_system(None, "restore", "paused", actions=names)
+    return names
+
+
+def _run(program: str, *arguments: str) -> None:
+    """With the server's own version of the program. A password stays off the command line."""
+    parameters = libpq_parameters()
+    password = {"PGPASSWORD": parameters.pop("password")} if "password" in parameters else {}
+    folder = find_binaries(connection.pg_version // 10_000, None)  # type: ignore[attr-defined]
+    command = [str(folder / program), "--no-password", f"--dbname={make_conninfo(**parameters)}", *arguments]
+    result = subprocess.run(command, env=os.environ | password, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise CannotRun(f"Nothing was changed. {result.stderr.strip()[:1000]}")

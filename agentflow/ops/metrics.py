@@ -1,0 +1,75 @@
+"""Prometheus metrics. They are read from the database, so any web process gives the whole picture."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from django.db.models import Count, Min, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from agentflow.accounts import outbox
+from agentflow.accounts.access import Right, may
+from agentflow.accounts.tokens import user_with_token
+from agentflow.records.models import Pause, Status, Task, Webhook, Worker, Workflow
+from approvals.models import ApprovalRequest, RequestStatus
+
+
+class Figures(Collector):
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield _tasks()
+        now, asked = timezone.now(), ApprovalRequest.objects.filter(status=RequestStatus.OPEN)
+        due = Task.objects.filter(due_at__lte=now).exclude(action__in=Pause.objects.values("action"))
+        for name, meaning, value in (
+            (
+                "tasks_recoverable",
+                "Failed tasks that can be retried.",
+                Task.objects.filter(status=Status.FAILED, recoverable=True).count(),
+            ),
+            ("tasks_due", "Tasks that wait for a worker.", due.count()),
+            ("oldest_due_seconds", "How long the first of those has waited.", _age(due, now)),
+            ("requests_open", "Requests that wait for a person.", asked.count()),
+            ("requests_overdue", "Those that have waited long.", asked.filter(overdue_at__lte=now).count()),
+            ("workers", "Workers that are alive.", Worker.objects.alive().count()),
+            ("actions_paused", "Actions that are paused.", Pause.objects.count()),
+            ("mails_stuck", "Mails that have failed and will be tried again.", outbox.stuck().count()),
+            (
+                "webhooks_failing",
+                "Webhooks that have failed and will be tried again.",
+                Webhook.objects.exclude(error="").exclude(due_at=None).count(),
+            ),
+        ):
+            yield GaugeMetricFamily(f"agentflow_{name}", meaning, value)
+
+
+def _tasks() -> GaugeMetricFamily:
+    """With the zeros, so that an alert sees the first failure as a rise."""
+    gauge = GaugeMetricFamily("agentflow_tasks", "Tasks, pruned ones too.", labels=["workflow", "status"])
+    rows = Task.objects.values_list("workflow", "status").annotate(count=Count("*"))
+    counts = {(workflow, status): count for workflow, status, count in rows}
+    for pk, name in Workflow.objects.exclude(current=None).values_list("pk", "name"):
+        for status in Status.values:
+            gauge.add_metric([name, status], counts.get((pk, status), 0))
+    return gauge
+
+
+def _age(due: QuerySet[Task], now: datetime) -> float:
+    oldest: datetime = due.aggregate(at=Min("due_at"))["at"] or now
+    return (now - oldest).total_seconds()
+
+
+@never_cache
+@require_safe
+def metrics(request: HttpRequest) -> HttpResponse:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    user = user_with_token(token) if scheme.lower() == "bearer" else request.user
+    remedy = "Send `Authorization: Bearer TOKEN`, with the token of an auditor or an operator.\n"
+    if not (user and user.is_authenticated):
+        return HttpResponse(remedy, "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
+    if not may(user, Right.READ_ALL):
+        return HttpResponse(remedy, "text/plain", 403)
+    return HttpResponse(generate_latest(Figures()), CONTENT_TYPE_LATEST)

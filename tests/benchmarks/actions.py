@@ -1,0 +1,17 @@
+from agentflow import action
+from tests.benchmarks.flow import empty_step
+
+
+@action(emits="done", effect="none")
+def query(step, flow_id: str, body: str):
+    return empty_step("query", flow_id)
+
+
+@action(emits="done", effect="none")
+def report(step, flow_id: str, body: str):
+    return empty_step("report", flow_id)
+
+
+@action(emits="done", effect="external", needs_approval=True)
+def email(step, flow_id: str, body: str):
+    return empty_step("email", flow_id)
