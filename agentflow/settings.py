@@ -99,7 +99,8 @@ DATABASES = {
     | {
         "ENGINE": "django.db.backends.postgresql",
         "CONN_HEALTH_CHECKS": True,
-        "OPTIONS": {"connect_timeout": 5, "pool": _pool} | _database.get("OPTIONS", {}),
+        "OPTIONS": {"connect_timeout": 5, "pool": _pool, "prepare_threshold": 5}
+        | _database.get("OPTIONS", {}),
     }
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

@@ -8,12 +8,12 @@ from operator import getitem
 from typing import Any
 from uuid import UUID
 
-from django.contrib.auth import get_user_model
-from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import Subquery, UUIDField
 from django.utils.translation import gettext as _
 
-from agentflow.accounts.roles import User
-from agentflow.engine.change import Change, locked
+from agentflow.accounts.roles import User, read_again
+from agentflow.engine.change import Change, Lock
 from agentflow.machine import events, values
 from agentflow.machine.actions import registry
 from agentflow.machine.errors import Forbidden, Invalid, NotFound, TooLarge
@@ -22,6 +22,8 @@ from agentflow.machine.gates import apply_edits, request_at, require_fitting
 from agentflow.machine.inputs import check_answer, check_changes
 from agentflow.machine.outlook import check_tool_call
 from agentflow.machine.schemas import require_match
+from agentflow.records.models import Task
+from agentflow.records.prepared import Given
 from approvals import audience, notices, policy, requests
 from approvals.models import ApprovalRequest, Decision, Link, RequestStatus
 from approvals.policy import Caller
@@ -34,6 +36,12 @@ OUTCOMES = {
     events.REQUEST_CHANGES: RequestStatus.CHANGES_REQUESTED,
     events.ANSWERED: RequestStatus.ANSWERED,
 }
+
+_task_of_request = Lock(
+    lambda: Task.objects.filter(
+        pk=Subquery(ApprovalRequest.objects.filter(pk=Given(1, UUIDField())).values("task"))
+    )
+)
 
 
 def decide(
@@ -61,7 +69,7 @@ def decide(
         counts = not edited or audience.eligible(approval).filter(pk=reply.caller.user.pk).exists()
         reply.vote(decision if counts else policy.EDIT, **edited)
         if decision == events.APPROVE:
-            reply.grant_if_enough()
+            reply.grant_if_enough([reply.caller.user.get_username()] if counts else [])
         else:
             reply.close(decision, {})
     return approval
@@ -103,13 +111,10 @@ def hand_over(
 
 def recount(approval_id: UUID) -> None:
     """A vote counts again once its author is eligible again, and may then make the quorum."""
-    with locked(_task_id(approval_id)) as change:
-        approval = ApprovalRequest.objects.get(pk=approval_id)
-        approval.task = change.task
+    with _locked(approval_id) as (change, approval):
         last = approval.votes().filter(by__in=audience.eligible(approval)).last()
         if last and not policy.why_closed(approval, change.clock.now()):
-            _Reply(change, approval, Caller(last.by), last.comment).grant_if_enough()
-            approval.save()
+            _Reply(change, approval, Caller(last.by), last.comment).grant_if_enough([])
 
 
 @dataclass
@@ -139,7 +144,7 @@ class _Reply:
 
     def vote(self, decision: str, **said: Any) -> None:
         approval, caller = self.approval, self.caller
-        Decision.objects.create(
+        vote = Decision(
             request=approval,
             revision=approval.revision,
             digest=approval.digest,
@@ -151,12 +156,15 @@ class _Reply:
             at=self.change.clock.now(),
             **said,
         )
+        self.change.write.add(vote)
         if caller.link:
             Link.objects.filter(pk=caller.link.pk).update(is_used=True)
         self.audit("decision", decision, edited=list(said.get("edits", ())) or None)
 
-    def grant_if_enough(self) -> None:
-        if len(names := approvers(self.approval)) >= self.approval.quorum:
+    def grant_if_enough(self, unsaved: list[str]) -> None:
+        """`unsaved` names the caller, if their approval counts and is still to be written."""
+        names = unsaved if len(unsaved) == self.approval.quorum else approvers(self.approval) + unsaved
+        if len(names) >= self.approval.quorum:
             self.change.grant(self.approval.subject, names, self.approval.pk)
             self.close(events.APPROVE, _edited(self.change, self.approval))
 
@@ -182,9 +190,8 @@ def _replying(
     if len(comment) > MAX_COMMENT:
         sizes = {"size": len(comment), "limit": MAX_COMMENT}
         raise TooLarge(_("The comment has %(size)d characters, and the limit is %(limit)d.") % sizes)
-    with locked(_task_id(approval_id)) as change:
-        approval = ApprovalRequest.objects.get(pk=approval_id)
-        approval.task, caller = change.task, _as_of_now(by if isinstance(by, Caller) else Caller(by))
+    with _locked(approval_id) as (change, approval):
+        caller = _as_of_now(by if isinstance(by, Caller) else Caller(by))
         policy.require_allowed(caller, act, approval, change.clock.now())
         policy.require_seen(approval, digest)
         yield _Reply(change, approval, caller, comment)
@@ -193,20 +200,27 @@ def _replying(
             approval.handovers.filter(by=caller.user).delete()
             for handover in approval.handovers.filter(to=caller.user):
                 notices.give_back(approval, handover)
-        # Before the engine's write, which may open this task's next request.
-        approval.save()
 
 
-def _task_id(approval_id: UUID | str) -> UUID:
+@contextmanager
+def _locked(approval_id: UUID | str) -> Iterator[tuple[Change, ApprovalRequest]]:
+    """The request is read once its task is locked, and what is assigned to it joins the task's write."""
     try:
-        return ApprovalRequest.objects.values_list("task_id", flat=True).get(pk=approval_id)
-    except (ApprovalRequest.DoesNotExist, ValidationError):
+        pk = UUID(str(approval_id))
+    except ValueError:
         raise NotFound(_("There is no such request.")) from None
+    with transaction.atomic():
+        if (change := _task_of_request.first(pk)) is None:
+            raise NotFound(_("There is no such request."))
+        approval = change.write.track(requests.by_id(pk))
+        approval.task = change.task
+        yield change, approval
+        change.commit()
 
 
 def _as_of_now(caller: Caller) -> Caller:
     """A caller's objects may remember a role that has since been taken away, or a link as unused."""
-    user = get_user_model()._default_manager.filter(pk=caller.user.pk).first() if caller.user else None
+    user = read_again(caller.user) if caller.user else None
     if user is None:
         raise Forbidden("Only a known user can decide a request.")
     return replace(caller, user=user, link=caller.link and Link.objects.get(pk=caller.link.pk))

@@ -168,7 +168,8 @@ class ApprovalRequest(HasLifecycle):
         self.stored_policy = policy.model_dump(mode="json", exclude={"title"})
         authors = [str(pk) for pk in (self.task.requester_id, *self.task.authors) if pk is not None]
         self.groups, self.barred = list(policy.groups), [] if policy.allow_requester else authors
-        self.quorum, self.notify_at = max(policy.quorum, 1), now
+        self.quorum = max(policy.quorum, 1)
+        self.notify_at = now if getattr(settings, "AGENTFLOW_NOTIFY", True) else None
         # An edit keeps the request's escalation, unless it brings in a rule with another.
         if policy.escalate != escalation:
             self.is_escalated = False

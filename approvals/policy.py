@@ -38,8 +38,12 @@ def require_allowed(caller: Caller, act: str, approval: ApprovalRequest, now: da
         raise Conflict(closed)
     if act == HAND_OVER and caller.link:
         raise Forbidden(_("Sign in to hand this request to somebody else."))
-    voted = approval.votes().filter(by=caller.user)
-    if act in (events.APPROVE, HAND_OVER) and voted.exists():
+    # With a quorum of one, a vote closes the request.
+    if (
+        act in (events.APPROVE, HAND_OVER)
+        and approval.quorum > 1
+        and approval.votes().filter(by=caller.user).exists()
+    ):
         raise Conflict(_("You have already approved this request, and each person counts once."))
 
 

@@ -1,23 +1,29 @@
 """Opening and closing requests as tasks enter and leave gates."""
 
 from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import UUIDField
 
 from agentflow.engine import webhooks
+from agentflow.engine.write import Write
 from agentflow.machine import events
 from agentflow.machine.gates import Request
-from agentflow.records.models import Task
+from agentflow.records.models import Task, Webhook
+from agentflow.records.prepared import Given, Prepared
 from approvals import notices
 from approvals.models import ApprovalRequest, Commission, RequestStatus
 
 # For a request whose table sets no time of any kind.
 DEFAULT_PATIENCE = timedelta(days=1)
 
+_by_id = Prepared(lambda: ApprovalRequest.objects.filter(pk=Given(1, UUIDField())))
+
 
 class RequestGates:
-    def opened(self, task: Task, request: Request) -> None:
-        approval = draft(task, request)
-        approval.save(force_insert=True)
-        announce("requested", approval, task.updated_at)
+    def opened(self, write: Write, request: Request) -> None:
+        approval = draft(write.task, request)
+        write.add(approval, *_news("requested", approval, write.task.updated_at))
 
     def closed(self, task: Task, event: str) -> None:
         if approval := open_request(task):
@@ -36,11 +42,21 @@ def draft(task: Task, request: Request) -> ApprovalRequest:
 
 
 def announce(what: str, approval: ApprovalRequest, now: datetime) -> None:
+    for webhook in _news(what, approval, now):
+        webhook.save(force_insert=True)
+
+
+def _news(what: str, approval: ApprovalRequest, now: datetime) -> list[Webhook]:
     """As in mail, the subject stays out. Whoever may see it asks the API."""
     data = {name: getattr(approval, name) for name in ("status", "title", "digest", "groups", "quorum")}
     data |= {"id": str(approval.pk), "thread_id": approval.task.thread_id, "offered": approval.offered}
-    for webhook in webhooks.about(f"approval.{what}", data, now):
-        webhook.save(force_insert=True)
+    return webhooks.about(f"approval.{what}", data, now)
+
+
+def by_id(approval_id: UUID) -> ApprovalRequest:
+    found = _by_id.first(approval_id)
+    assert found is not None
+    return found
 
 
 def open_request(task: Task) -> ApprovalRequest | None:

@@ -4,7 +4,12 @@ from enum import StrEnum
 from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.db.models import QuerySet
+from django.contrib.auth.models import Group
+from django.contrib.postgres.expressions import ArraySubquery
+from django.db import connection
+from django.db.models import OuterRef, QuerySet
+
+from agentflow.records.prepared import Given, Prepared
 
 ROLE_PREFIX = "agentflow:"
 
@@ -32,6 +37,25 @@ def groups_of(user: User) -> frozenset[str]:
     if not hasattr(user, "_agentflow_groups"):
         user._agentflow_groups = frozenset(user.groups.values_list("name", flat=True))
     return frozenset(user._agentflow_groups)
+
+
+def _with_groups() -> Any:
+    model: Any = get_user_model()
+    theirs = Group.objects.filter(**{model.groups.field.related_query_name(): OuterRef("pk")})
+    users = model._default_manager.filter(pk=Given(1, model._meta.pk))
+    return (
+        users.select_related(None)
+        .defer(None)
+        .annotate(_agentflow_groups=ArraySubquery(theirs.values("name")))
+    )
+
+
+_by_pk = Prepared(_with_groups)
+
+
+def read_again(user: User) -> User | None:
+    """As the database has them now, groups and all."""
+    return _by_pk.first(user._meta.pk.get_db_prep_value(user.pk, connection)) if user.pk is not None else None
 
 
 def roles_of(user: User) -> set[Role]:

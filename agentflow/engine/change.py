@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -30,6 +30,7 @@ from agentflow.records import audit, checkpoints
 from agentflow.records.audit import SYSTEM
 from agentflow.records.models import AuditEntry, Effect, Goal, Grant, OutsideEvent, Pause, Task
 from agentflow.records.models.checkpoint import SEAL
+from agentflow.records.prepared import Prepared
 
 logger = logging.getLogger(__name__)
 
@@ -124,7 +125,8 @@ class Change:
     def grant(self, subject: Data, by: list[str], approval_id: UUID | None = None) -> None:
         """Record that the gate where the task stands has approved `subject`."""
         gate = self.snapshot.state
-        grant = Grant(task_id=self.task.pk, gate=gate, subject=subject, digest=digest(subject), by=by)
+        grant = Grant(task_id=self.task.pk, gate=gate, digest=digest(subject), by=by)
+        grant.subject = None if approval_id else subject
         grant.approval_id, grant.at = approval_id, self.clock.now()
         self.write.add(grant)
         self.task.grants = self.task.grants | {gate: {"id": str(grant.pk), "keys": {}}}
@@ -157,12 +159,11 @@ class Change:
         if task._state.adding or task.status != self.write.stored("status"):
             self.write.add(*webhooks.about_status(task))
             task.has_news = task.is_terminal and bool(task.parent_id or task.child_count)
-        entries = self.write.rows(AuditEntry) if logger.isEnabledFor(logging.INFO) else []
-        with transaction.atomic() if self._gate_calls else nullcontext():
-            self.write.execute(unless_paused)
-            for gate_call in self._gate_calls:
-                gate_call()
+        for gate_call in self._gate_calls:
+            gate_call()
         self._gate_calls.clear()
+        entries = self.write.rows(AuditEntry) if logger.isEnabledFor(logging.INFO) else []
+        self.write.execute(unless_paused)
         self.is_locked = False
         self.history.mark_saved()
         if entries:
@@ -221,7 +222,7 @@ class Change:
             self.grant(request.subject, by=[])
             self.apply(Event(events.APPROVE))
             return False
-        self._gate_calls.append(partial(gates.registered().opened, self.task, request))
+        self._gate_calls.append(partial(gates.registered().opened, self.write, request))
         return True
 
     def _deliver_held_event(self) -> bool:
@@ -250,12 +251,31 @@ def _log(thread_id: str, entries: list[AuditEntry]) -> None:
 
 
 def lock_first(tasks: QuerySet[Task], skip_locked: bool = False) -> Change | None:
-    """Inside a transaction. FOR NO KEY UPDATE lets other rows go on referring to the task."""
+    """Inside a transaction."""
+    return _changing(next(iter(_locking(tasks, skip_locked)[:1]), None))
+
+
+class Lock:
+    """`lock_first`, for a query that every task goes through."""
+
+    def __init__(self, tasks: Callable[[], QuerySet[Task]], skip_locked: bool = False) -> None:
+        self._query = Prepared(lambda: _locking(tasks(), skip_locked))
+
+    def first(self, *parameters: Any) -> Change | None:
+        return _changing(self._query.first(*parameters))
+
+
+def _locking(tasks: QuerySet[Task], skip_locked: bool) -> QuerySet[Task]:
+    """FOR NO KEY UPDATE lets other rows go on referring to the task."""
     along = {"clock": ClockTimestamp(), "paused": ArraySubquery(Pause.objects.values("action"))}
-    found: Any = tasks.select_for_update(skip_locked=skip_locked, no_key=True).annotate(**along)[:1]
-    change = next((Change(task, Clock(task.clock), task.paused) for task in found), None)
-    if change:
-        change.is_locked = True
+    return tasks.select_for_update(skip_locked=skip_locked, no_key=True).annotate(**along)
+
+
+def _changing(task: Any) -> Change | None:
+    if task is None:
+        return None
+    change = Change(task, Clock(task.clock), task.paused)
+    change.is_locked = True
     return change
 
 

@@ -4,17 +4,22 @@ from typing import Protocol
 
 from django.core.exceptions import ImproperlyConfigured
 
+from agentflow.engine.write import Write
 from agentflow.machine.gates import Request
 from agentflow.records.models import Task
 
 
 class Gates(Protocol):
-    """Both are called in the transaction that moves the task, with its row locked."""
+    """Both are called just before the write that moves the task."""
 
-    def opened(self, task: Task, request: Request) -> None: ...
+    def opened(self, write: Write, request: Request) -> None:
+        """There may be no transaction, so whatever is to be stored must be added to the write."""
 
     def closed(self, task: Task, event: str) -> None:
-        """The task has left its gate or question, on an event that was not a person's reply."""
+        """The task has left its gate or question, on an event that was not a person's reply.
+
+        If a request is open, the task's row is locked.
+        """
 
 
 _registered: list[Gates] = []

@@ -2,12 +2,17 @@
 
 from uuid import UUID
 
+from django.db.models import UUIDField
+
 from agentflow.engine.change import Change
 from agentflow.machine.actions import AnyAction
 from agentflow.machine.calls import Call
 from agentflow.machine.errors import Invalid
 from agentflow.machine.values import Data, digest
 from agentflow.records.models import Grant
+from agentflow.records.prepared import Given, Prepared
+
+_by_id = Prepared(lambda: Grant.objects.filter(pk=Given(1, UUIDField())))
 
 
 class NotApproved(Exception):
@@ -24,9 +29,10 @@ def covering_grant(change: Change, call: Call, action: AnyAction, arguments: Dat
         raise NotApproved(f"The approval from {gate} has already been used for one run of {action.name}.")
     grant_id = UUID(held["id"])
     unsaved = (grant for grant in change.write.rows(Grant) if grant.pk == grant_id)
-    grant = next(unsaved, None) or Grant.objects.get(pk=grant_id)
-    as_approved = call.as_approved(grant.subject)
+    grant = next(unsaved, None) or _by_id.first(grant_id)
+    assert grant is not None
     try:
+        as_approved = call.as_approved(grant.approved())
         approved_name, approved = as_approved.name(), as_approved.arguments(action)
     except Invalid as error:
         raise NotApproved(

@@ -16,6 +16,9 @@ class InlineHost:
     def may_continue(self) -> bool:
         return True
 
+    def may_keep_connection(self) -> bool:
+        return False
+
     def hold(self, attempt: Attempt | None) -> None:
         """Nothing else runs meanwhile, so there is no lease to renew."""
 

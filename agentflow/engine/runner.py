@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import psycopg
 from django.db import InterfaceError, OperationalError, connection
@@ -15,8 +15,10 @@ from agentflow.engine.attempt import Attempt, lease_seconds
 from agentflow.engine.commands import batch
 from agentflow.engine.presence import Presence
 
-# Threads are cheap and most actions wait on a network, but each may want one of the pool's connections.
-DEFAULT_CONCURRENCY = 16
+# Most actions wait on a network, and hold no connection meanwhile.
+DEFAULT_CONCURRENCY = 64
+# Python runs one thread at a time, so while actions are over this quickly, more threads only get in the way.
+QUICK_SECONDS, ENOUGH_FOR_QUICK = 0.02, 2
 # The longest that a timer, an overrun or a lost wake-up goes unnoticed.
 SWEEP_SECONDS = 0.25
 LONGEST_BEAT_SECONDS = 5.0
@@ -28,7 +30,11 @@ logger = logging.getLogger(__name__)
 @dataclass
 class _Slot:
     attempt: Attempt | None = None
-    overruns_at: float = 0.0
+    since: float = field(default_factory=time.monotonic)
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.since
 
 
 class Runner:
@@ -38,6 +44,9 @@ class Runner:
         # A thread cannot be killed, so one that overruns gives up its slot and is left to finish.
         self._slots: dict[threading.Thread, _Slot] = {}
         self._stragglers: set[threading.Thread] = set()
+        # Actions whose last attempt here was quick, and whether there has been a wake-up since the last look.
+        self._quick: set[str] = set()
+        self._wanted, self._claims, self._claims_at_sweep = False, 0, 0
         self._stopping, self._stopped = False, threading.Event()
         with closing(connection):
             self._presence = Presence()
@@ -52,12 +61,21 @@ class Runner:
         ]
 
     def wake(self) -> None:
-        """Start a thread on the work that is due. Each that finds some starts another."""
+        """Have a thread look for work that is due: a new one, unless enough will be free in a moment."""
+        with self._changed:
+            self._wanted = True
+            if sum(map(self._is_brisk, self._slots.values())) < ENOUGH_FOR_QUICK:
+                self._add_thread()
+
+    def _add_thread(self) -> None:
         with self._changed:
             if not self._stopping and len(self._slots) < self.concurrency:
                 thread = threading.Thread(target=self._drain, name="agentflow-step", daemon=True)
                 self._slots[thread] = _Slot()
                 thread.start()
+
+    def _is_brisk(self, slot: _Slot) -> bool:
+        return slot.age < 2 * QUICK_SECONDS and (slot.attempt is None or slot.attempt.name in self._quick)
 
     def stop(self) -> None:
         """Let the attempts in flight finish or overrun, and begin no others."""
@@ -73,26 +91,41 @@ class Runner:
     def may_continue(self) -> bool:
         return not self._stopping and threading.current_thread() in self._slots
 
+    def may_keep_connection(self) -> bool:
+        with self._changed:
+            slot = self._slots.get(threading.current_thread())
+            return slot is not None and self._is_brisk(slot) and len(self._slots) <= 2 * ENOUGH_FOR_QUICK
+
     def hold(self, attempt: Attempt | None) -> None:
         with self._changed:
             thread = threading.current_thread()
-            if attempt is None and thread not in self._slots:
+            if (last := self._slots.get(thread)) is None and attempt is None:
                 return
-            first = thread in self._slots and self._slots[thread].attempt is None
-            self._slots[thread] = _Slot(attempt, time.monotonic() + attempt.action.timeout if attempt else 0)
-        if attempt and first:
-            self.wake()
+            if last and last.attempt:
+                (self._quick.add if last.age < QUICK_SECONDS else self._quick.discard)(last.attempt.name)
+            slot = self._slots[thread] = _Slot(attempt)
+            # There may be more work behind this, and this thread will be a while.
+            if not self._is_brisk(slot):
+                self.wake()
 
     def _drain(self) -> None:
         def run_all() -> None:
-            while self.may_continue() and steps.Stepper(self).run_one():
-                pass
+            while self.may_continue():
+                self._wanted, self._claims = False, self._claims + 1
+                if not steps.Stepper(self).run_one() and self._retire(unless_wanted=True):
+                    return
 
         _survive(run_all)
+        self._retire()
+
+    def _retire(self, unless_wanted: bool = False) -> bool:
         with self._changed:
+            if unless_wanted and self._wanted:
+                return False
             self._slots.pop(threading.current_thread(), None)
             self._stragglers.discard(threading.current_thread())
             self._changed.notify_all()
+            return True
 
     def _in_flight(self) -> list[tuple[threading.Thread, Attempt, _Slot]]:
         with self._changed:
@@ -106,7 +139,7 @@ class Runner:
 
     def _sweep(self) -> None:
         for thread, attempt, slot in self._in_flight():
-            if slot.overruns_at < time.monotonic():
+            if slot.age > attempt.action.timeout:
                 # If the fence finds the task locked, the lease lapses instead, as it is no longer renewed.
                 sweep.fence_overrun(attempt)
                 with self._changed:
@@ -114,11 +147,14 @@ class Runner:
                         del self._slots[thread]
                         self._stragglers.add(thread)
                         self._changed.notify_all()
-        sweep.reclaim_lapsed()
-        sweep.spread_news()
-        sweep.fire_deadlines()
-        if steps.due_tasks().exists():
-            self.wake()
+        if sweep.has_work():
+            sweep.reclaim_lapsed()
+            sweep.spread_news()
+            sweep.fire_deadlines()
+        if steps.is_any_due():
+            # Long runs of quick steps must not keep other tasks waiting.
+            (self.wake if self._claims != self._claims_at_sweep else self._add_thread)()
+        self._claims_at_sweep = self._claims
 
     def _every(self, seconds: float, duty: Callable[[], object]) -> threading.Thread:
         def repeat() -> None:

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Protocol, TypeVar
 
 from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
@@ -14,7 +14,7 @@ from django.db.models.functions import Now
 from agentflow.engine import logs
 from agentflow.engine.attempt import Attempt, Ending
 from agentflow.engine.beginning import next_attempt
-from agentflow.engine.change import Change, lock_first, locked
+from agentflow.engine.change import Change, Lock, lock_first, locked
 from agentflow.engine.concluding import conclude, conclude_late, withdraw
 from agentflow.engine.containment import contained
 from agentflow.engine.faults import Point, reach
@@ -22,6 +22,7 @@ from agentflow.engine.performing import failure_event, perform
 from agentflow.engine.write import Fenced
 from agentflow.machine.actions import registry
 from agentflow.records.models import Pause, Span, Task
+from agentflow.records.prepared import Prepared
 
 RECONNECT_SECONDS = 0.5
 
@@ -41,6 +42,9 @@ class Host(Protocol):
     def may_continue(self) -> bool:
         """Whether this thread may begin another attempt."""
 
+    def may_keep_connection(self) -> bool:
+        """Whether this thread's attempt is likely to be over before anybody misses it."""
+
     def hold(self, attempt: Attempt | None) -> None:
         """Keep this thread's attempt leased, and time it. None: it has no attempt any more."""
 
@@ -49,6 +53,16 @@ def due_tasks() -> QuerySet[Task]:
     """A task whose action this process lacks is left to a worker that has it."""
     due = Task.objects.filter(due_at__lte=Now(), action__in=["", *registry])
     return due.exclude(action__in=Pause.objects.values("action")).order_by("due_at")
+
+
+@lru_cache(maxsize=1)
+def _first_due(actions: tuple[str, ...]) -> tuple[Lock, Prepared[Task]]:
+    """To take it, and to look. They are made anew if the registry changes, since its names are in the SQL."""
+    return Lock(due_tasks, skip_locked=True), Prepared(due_tasks)
+
+
+def is_any_due() -> bool:
+    return _first_due(tuple(registry))[1].exists()
 
 
 class Stepper:
@@ -62,7 +76,7 @@ class Stepper:
     def run_one(self) -> bool:
         """Run the task that has been due longest until it has to wait. False if none is due."""
         try:
-            found, turn = self.claim(due_tasks())
+            found, turn = self._claim_first_due()
             while turn:
                 turn = self.take(turn)
         except (OperationalError, InterfaceError):
@@ -71,6 +85,20 @@ class Stepper:
         finally:
             self.host.hold(None)
         return found
+
+    def _claim_first_due(self) -> tuple[bool, Turn | None]:
+        """Without the savepoint that containment needs, unless something goes wrong."""
+        try:
+            with transaction.atomic():
+                if (change := _first_due(tuple(registry))[0].first()) is None:
+                    return False, None
+                turn = self._next(change)
+                change.commit()
+                return True, turn
+        except (OperationalError, InterfaceError):
+            raise
+        except Exception:
+            return self.claim(due_tasks())
 
     def claim(self, tasks: QuerySet[Task]) -> tuple[bool, Turn | None]:
         with transaction.atomic():
@@ -96,7 +124,8 @@ class Stepper:
         return following
 
     def _outside(self, change: Change, attempt: Attempt) -> Turn | None:
-        _let_go_of_connection()
+        if not self.host.may_keep_connection():
+            _let_go_of_connection()
         ending = perform(attempt)
         reach(Point.AFTER_CALL, attempt)
         reach(Point.BEFORE_COMMIT, attempt)

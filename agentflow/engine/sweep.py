@@ -18,6 +18,7 @@ from agentflow.machine.events import Event
 from agentflow.machine.snapshot import Next
 from agentflow.records.audit import SYSTEM
 from agentflow.records.models import Secret, Status, Task
+from agentflow.records.prepared import Prepared
 
 # Of each kind in one sweep, so that a flood of deadlines does not keep lapsed leases waiting.
 BATCH = 200
@@ -25,12 +26,21 @@ BATCH = 200
 KEEP_SECRETS = timedelta(days=30)
 
 
+_late = Prepared(lambda: Task.objects.filter(deadline__lte=Now()).order_by("deadline"))
+_lapsed = Prepared(lambda: Task.objects.filter(lease_until__lte=Now()).order_by("lease_until"))
+_with_news = Prepared(lambda: Task.objects.filter(has_news=True).order_by("id"))
+
+
+def has_work() -> bool:
+    return _late.exists() or _lapsed.exists() or _with_news.exists()
+
+
 def fire_deadlines() -> int:
     def fire(change: Change) -> None:
         message = f"Nothing came in time in {change.task.state}."
         change.apply(Event(events.TIMEOUT, error_type="DeadlinePassed", error_message=message))
 
-    return _each(Task.objects.filter(deadline__lte=Now()).order_by("deadline"), fire)
+    return _each(_late.build(), fire)
 
 
 def reclaim_lapsed() -> int:
@@ -39,7 +49,7 @@ def reclaim_lapsed() -> int:
             change, events.WORKER_LOST, f"The worker that was running {change.task.action} stopped answering."
         )
 
-    return _each(Task.objects.filter(lease_until__lte=Now()).order_by("lease_until"), reclaim)
+    return _each(_lapsed.build(), reclaim)
 
 
 def spread_news() -> int:

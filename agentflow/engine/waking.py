@@ -4,12 +4,15 @@ import atexit
 import logging
 import os
 import threading
+import time
 
 from celery import Celery, current_app
 from django.conf import settings
 from django.utils.module_loading import import_string
 
 JOB = "agentflow.wake"
+# After a wake-up, the next waits this long. One drains all the work that is due, so a burst needs few.
+REST_SECONDS = 0.05
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +27,7 @@ class _Publisher:
     """Publishes from a thread of its own, so that a slow or dead broker never holds up a caller."""
 
     def __init__(self) -> None:
-        self.wanted, self.closing = threading.Event(), False
+        self.wanted, self.closing, self.rested_at = threading.Event(), False, 0.0
         self.thread = threading.Thread(target=self.run, name="agentflow-waker", daemon=True)
         self.thread.start()
         atexit.register(self.close)
@@ -46,8 +49,10 @@ class _Publisher:
     def _next_wanted(self) -> bool:
         """Any number of requests since the last wake-up come to one."""
         if not self.closing:
+            time.sleep(max(self.rested_at - time.monotonic(), 0))
             self.wanted.wait()
             self.wanted.clear()
+            self.rested_at = time.monotonic() + REST_SECONDS
         return not self.closing
 
     def close(self) -> None:

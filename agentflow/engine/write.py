@@ -2,18 +2,22 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, TypeVar
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Model
 
+from agentflow.records import prepared
+from agentflow.records.fields import Hash, JSONText
 from agentflow.records.models import Pause, Task
 
 M = TypeVar("M", bound=Model)
 
 # Every command adds an audit entry, so these three show any change to a task but a renewed lease.
 _SEEN = ("lease_token", "sequence", "audit_sequence")
+_to_json = json.JSONEncoder(default=str, separators=(",", ":")).encode
 
 
 class Fenced(Exception):
@@ -56,67 +60,89 @@ class Write:
         return bool(self.new) or any(self._changed(row) for row in self._tracked)
 
     def execute(self, unless_paused: str = "") -> None:
-        parts = [self._insert_task() if self.task._state.adding else self._update_task(unless_paused)]
+        """The task comes first. Other rows are updated only if it was written, and inserted after that."""
+        sql = _Statement()
+        parts = {
+            "written": self._insert_task(sql)
+            if self.task._state.adding
+            else self._update_task(sql, unless_paused)
+        }
+        ready = "EXISTS (TABLE written)"
         for row in self._tracked:
             if row is not self.task and (names := self._changed(row)):
-                sql, params = _update(row, names)
-                parts.append((f"{sql} AND EXISTS (TABLE written)", params))
+                name = f"part{len(parts)}"
+                parts[name] = f"{sql.update(row, names)} AND EXISTS (TABLE written) RETURNING 1"
+                # Always true. It makes inserts wait, as one may take this row's place in a unique index.
+                ready += f" AND (SELECT count(*) FROM {name}) >= 0"
         by_model: dict[type[Model], list[Model]] = defaultdict(list)
         for row in self.new:
             by_model[type(row)].append(row)
         for rows in by_model.values():
-            sql, params = _insert(rows)
-            parts.append((f"{sql} WHERE EXISTS (TABLE written)", params))
-        named = ", ".join(f"{f'part{n}' if n else 'written'} AS ({sql})" for n, (sql, _) in enumerate(parts))
-        with connection.cursor() as cursor:
-            cursor.execute(f"WITH {named} TABLE written", [param for _, params in parts for param in params])
-            if cursor.fetchone() is None:
-                raise Fenced
+            parts[f"part{len(parts)}"] = f"{sql.insert(rows)} WHERE {ready}"
+        named = ", ".join(f"{name} AS ({part})" for name, part in parts.items())
+        if not prepared.run(f"WITH {named} TABLE written", sql.parameters):
+            raise Fenced
         self._start_over()
 
-    def _insert_task(self) -> tuple[str, list[Any]]:
-        sql, params = _insert([self.task])
-        return f"{sql} ON CONFLICT (thread_id) DO NOTHING RETURNING 1", params
+    def _insert_task(self, sql: "_Statement") -> str:
+        return f"{sql.insert([self.task])} ON CONFLICT (thread_id) DO NOTHING RETURNING 1"
 
-    def _update_task(self, unless_paused: str) -> tuple[str, list[Any]]:
-        sql, params = _update(self.task, self._changed(self.task) or ["updated_at"])
-        unchanged = " AND ".join(f"{name} IS NOT DISTINCT FROM %s" for name in _SEEN)
-        not_paused = f"NOT EXISTS (SELECT FROM {Pause._meta.db_table} WHERE action = %s)"
-        seen = (self._tracked[self.task][name] for name in _SEEN)
-        return f"{sql} AND {unchanged} AND {not_paused} RETURNING 1", [*params, *seen, unless_paused]
+    def _update_task(self, sql: "_Statement", unless_paused: str) -> str:
+        update = sql.update(self.task, self._changed(self.task) or ["updated_at"])
+        unchanged = " AND ".join(
+            f"{name} IS NOT DISTINCT FROM {sql.given(self.stored(name))}" for name in _SEEN
+        )
+        paused = f"SELECT FROM {Pause._meta.db_table} WHERE action = {sql.given(unless_paused)}"
+        return f"{update} AND {unchanged} AND NOT EXISTS ({paused}) RETURNING 1"
 
     def _changed(self, row: Model) -> list[str]:
         before, now = self._tracked[row], vars(row)
-        names = (field.attname for field in row._meta.concrete_fields)
-        return [name for name in names if name in now and now[name] is not before.get(name)]
+        return [name for name in _columns(type(row)) if name in now and now[name] is not before.get(name)]
 
     def _start_over(self) -> None:
         kept = [row for row in self.rows(Model) if row.pk and row.pk == self.task.effect_id]
         self.new, self._tracked = [], {}
         for row in (self.task, *kept):
-            row._state.adding, row._state.db = False, connection.alias
+            row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
             self.track(row)
 
 
-def _insert(rows: list[Model]) -> tuple[str, list[Any]]:
-    meta = rows[0]._meta
-    names = [field.attname for field in meta.concrete_fields if field is not meta.auto_field]
-    source = f"json_populate_recordset(NULL::{meta.db_table}, %s)"
-    sql = f"INSERT INTO {meta.db_table} ({_quoted(names)}) SELECT {_quoted(names)} FROM {source}"
-    return sql, [json.dumps([_values(row, names) for row in rows], default=str)]
+class _Statement:
+    """Rows travel as JSON, so that the SQL is the same however many there are, and its plan is kept."""
+
+    def __init__(self) -> None:
+        self.parameters: list[Any] = []
+
+    def given(self, value: Any) -> str:
+        self.parameters.append(value)
+        return f"${len(self.parameters)}"
+
+    def insert(self, rows: list[Model]) -> str:
+        table, names = rows[0]._meta.db_table, _columns(type(rows[0]))
+        source = self.given(_to_json([_values(row, names) for row in rows]))
+        select = f"SELECT {_quoted(names)} FROM json_populate_recordset(NULL::{table}, {source})"
+        return f"INSERT INTO {table} ({_quoted(names)}) {select}"
+
+    def update(self, row: Model, names: list[str]) -> str:
+        table, source = row._meta.db_table, self.given(_to_json(_values(row, names)))
+        select = f"SELECT {_quoted(names)} FROM json_populate_record(NULL::{table}, {source})"
+        return f"UPDATE {table} SET ({_quoted(names)}) = ({select}) WHERE id = {self.given(row.pk)}"
 
 
-def _update(row: Model, names: list[str]) -> tuple[str, list[Any]]:
-    table = row._meta.db_table
-    source = f"SELECT {_quoted(names)} FROM json_populate_record(NULL::{table}, %s)"
-    sql = f"UPDATE {table} SET ({_quoted(names)}) = ({source}) WHERE id = %s"
-    return sql, [json.dumps(_values(row, names), default=str), row.pk]
+@cache
+def _columns(model: type[Model]) -> dict[str, Callable[[Any], Any] | None]:
+    """Those that the engine writes, each with what gives its stored form, if JSON's own is not that."""
+    return {
+        field.attname: field.get_prep_value if isinstance(field, JSONText | Hash) else None
+        for field in model._meta.concrete_fields
+        if field is not model._meta.auto_field
+    }
 
 
-def _values(row: Model, names: list[str]) -> dict[str, Any]:
-    fields = (field for field in row._meta.concrete_fields if field.attname in names)
-    return {field.attname: field.get_prep_value(getattr(row, field.attname)) for field in fields}
+def _values(row: Model, names: Iterable[str]) -> dict[str, Any]:
+    columns, held = _columns(type(row)), vars(row)
+    return {name: store(held[name]) if (store := columns[name]) else held[name] for name in names}
 
 
 def _quoted(names: Iterable[str]) -> str:
-    return ", ".join(f'"{name}"' for name in names)
+    return '"' + '", "'.join(names) + '"'

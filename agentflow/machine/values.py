@@ -21,10 +21,13 @@ Data = dict[str, Any]
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 100
 
+_compact = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_canonical = json.JSONEncoder(separators=(",", ":"), allow_nan=False, sort_keys=True).encode
+
 
 def dumps(value: Any) -> str:
     """The stored form. It is ASCII, so NUL and lone surrogates fit in a text column."""
-    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+    return _compact(value)
 
 
 def sha256(text: str) -> str:
@@ -33,7 +36,7 @@ def sha256(text: str) -> str:
 
 def digest(value: Any) -> str:
     """Equal for equal values, whatever the order of their keys."""
-    return sha256(json.dumps(value, separators=(",", ":"), allow_nan=False, sort_keys=True))
+    return sha256(_canonical(value))
 
 
 def storable_text(text: str, limit: int = 2000) -> str:

@@ -7,13 +7,16 @@ from typing import Any
 
 from agentflow.machine.delta import diff, patch
 from agentflow.machine.errors import TooLarge
-from agentflow.machine.snapshot import Snapshot
+from agentflow.machine.snapshot import Next, Snapshot
 from agentflow.machine.values import Data, dumps
 from agentflow.records.models import Checkpoint, Task
 
 # A snapshot up to this size is kept whole on the task, so that reading it takes no second query. A
 # bigger one is rewritten only once its deltas come to half of it, or storage would be size times steps.
 ALWAYS_WHOLE = 8 * 1024
+# A task that ends with fewer keeps no snapshot. It is seldom read again, and quickly rebuilt.
+FEW_CHECKPOINTS = 50
+_ENDINGS = (Next.COMPLETED, Next.CANCELLED, Next.FAILED)
 MAX_CONTEXT_BYTES = 32 * 1024 * 1024
 
 
@@ -44,7 +47,9 @@ def append(task: Task, before: Snapshot | None, after: Snapshot, event: str, at:
     task.checkpoint_hash = checkpoint.hash = checkpoint.compute_hash()
     task.sequence, task.state = after.sequence, after.state
     task.behind += len(checkpoint.delta)
-    if len(task.base) <= max(ALWAYS_WHOLE, 2 * task.behind):
+    if after.next in _ENDINGS and after.sequence < FEW_CHECKPOINTS:
+        task.base, task.base_sequence, task.behind = dumps(None), -1, 0
+    elif len(task.base) <= max(ALWAYS_WHOLE, 2 * task.behind):
         task.base, task.base_sequence, task.behind = dumps(stored), after.sequence, 0
     return checkpoint
 

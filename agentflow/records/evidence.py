@@ -29,9 +29,8 @@ def export(task: Task) -> str:
     effects = task.effects.filter(key__in=[d["key"] for d in details if "arguments" in d]).order_by(
         "position"
     )
-    approved = StoredFile.objects.filter(
-        pk__in=[f.sha256 for g in grants for f in files_in(g.subject) if f.sha256.isalnum()]
-    )
+    subjects = {str(grant.pk): grant.approved() for grant in grants}
+    approved = StoredFile.objects.filter(pk__in=[f.sha256 for f in files_in(subjects) if f.sha256.isalnum()])
     document = {
         "format": FORMAT,
         "task": task.pk,
@@ -45,7 +44,7 @@ def export(task: Task) -> str:
             task.checkpoints.filter(sequence__lte=task.sequence).order_by("sequence").values(*_CHECKPOINT)
         ),
         "audit": [{name: getattr(entry, name) for name in _AUDIT} for entry in entries],
-        "approved": {str(grant.pk): grant.subject for grant in grants},
+        "approved": subjects,
         "arguments": {effect.key: effect.arguments for effect in effects},
         "files": {file.sha256: base64.b64encode(file.content).decode() for file in approved},
     }

@@ -24,5 +24,18 @@ class JSONText(AnyField):
         return None if value is None and self.null else dumps(value)
 
 
+class Hash(AnyField):
+    """Hexadecimal here, and half the size in the database."""
+
+    def get_internal_type(self) -> str:
+        return "BinaryField"
+
+    def from_db_value(self, value: bytes, *_: Any) -> str:
+        return value.hex()
+
+    def get_prep_value(self, value: str) -> str:
+        return rf"\x{value}"
+
+
 def money(**options: Any) -> "models.DecimalField[Any, Any]":
     return models.DecimalField(max_digits=24, decimal_places=8, **options)

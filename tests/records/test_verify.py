@@ -54,7 +54,8 @@ def test_a_row_that_was_altered_and_hashed_again_breaks_the_next_link(task):
     forged = Checkpoint.objects.get(sequence=2)
     forged.state = "OTHER"
     tamper(
-        "UPDATE agentflow_checkpoint SET state = 'OTHER', hash = %s WHERE sequence = 2", forged.compute_hash()
+        "UPDATE agentflow_checkpoint SET state = 'OTHER', hash = decode(%s, 'hex') WHERE sequence = 2",
+        forged.compute_hash(),
     )
     assert verify().problems == ["t1: checkpoint 3 does not follow from the one before it."]
 

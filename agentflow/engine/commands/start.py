@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 from uuid import UUID, uuid4
 
 from django.contrib.auth.base_user import AbstractBaseUser
+from django.db.models import Exists, QuerySet, TextField
 
 from agentflow.engine.change import Change
 from agentflow.engine.clock import Clock, ClockTimestamp
@@ -18,6 +19,7 @@ from agentflow.machine.values import digest, plain_object, storable_text
 from agentflow.records.audit import actor_name
 from agentflow.records.models import Task, Workflow
 from agentflow.records.models.workflow import digest_of
+from agentflow.records.prepared import Given, Prepared
 
 # It has to be usable as one segment of a URL.
 THREAD_ID = re.compile(r"\w[\w.:@=+-]{0,199}")
@@ -65,7 +67,7 @@ def start_once(
             "thread_id must be up to 200 letters, digits and . : @ = + - _, and start with a letter or digit."
         )
     context, limit = plain_object(input, "input"), _budget(budget)
-    found, clock = find_workflow(workflow)
+    found, clock, is_taken = find_workflow(workflow, thread_id or "")
     assert found.current_id is not None
     task = Task(
         thread_id=thread_id or uuid4().hex,
@@ -80,7 +82,7 @@ def start_once(
     sealed = change.vault.seal(context)
     task.request_digest = digest([found.name, sealed, limit if limit is None else str(limit)])
     # Looked for first, since a newer version may refuse the input that an older one took.
-    if thread_id and (earlier := _earlier(task)):
+    if is_taken and (earlier := _earlier(task)):
         return earlier, False
     check_input(change.program, registry, context)
     detail = {
@@ -97,13 +99,28 @@ def start_once(
     return task, True
 
 
-def find_workflow(name: str) -> tuple[Workflow, Clock]:
-    published = Workflow.objects.exclude(current=None)
-    found = published.filter(name=storable_text(name)).annotate(clock=ClockTimestamp()).first()
+def _published() -> QuerySet[Workflow]:
+    return Workflow.objects.exclude(current=None)
+
+
+_by_name = Prepared(
+    lambda: (
+        _published()
+        .filter(name=Given(1, TextField()))
+        .annotate(
+            clock=ClockTimestamp(), is_taken=Exists(Task.objects.filter(thread_id=Given(2, TextField())))
+        )
+    )
+)
+
+
+def find_workflow(name: str, thread_id: str = "") -> tuple[Workflow, Clock, bool]:
+    """From the same query: the time, and whether a task has that thread id."""
+    found: Any = _by_name.first(storable_text(name), thread_id)
     if found is None:
-        hint = did_you_mean(name, published.values_list("name", flat=True))
+        hint = did_you_mean(name, _published().values_list("name", flat=True))
         raise Invalid(f"There is no workflow {name[:100]!r}.{hint or ' Publish its table first.'}")
-    return found, Clock(found.clock)
+    return found, Clock(found.clock), found.is_taken
 
 
 def _earlier(task: Task) -> Task | None:

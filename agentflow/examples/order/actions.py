@@ -12,7 +12,7 @@ from agentflow import NotPerformed, Outcome, Step, action
 from agentflow.actions import smtp
 from agentflow.examples.models import Account, Product
 
-Code = Annotated[str, Field(pattern=r"^[\w.-]{1,50}$")]
+Code = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,50}$")]
 Quantity = Annotated[int, Field(ge=1, le=10_000, strict=True)]
 Result = dict[str, Any]
 

@@ -78,7 +78,7 @@ def withdraw_report(
 
 def _was_approved(report: Report) -> bool:
     grants = Grant.objects.filter(task__thread_id=report.thread_id)
-    return any(file.sha256 == report.sha256 for grant in grants for file in files_in(grant.subject))
+    return any(file.sha256 == report.sha256 for grant in grants for file in files_in(grant.approved()))
 
 
 # SMTP cannot be asked whether it took a message, so this has no check.

@@ -37,8 +37,8 @@ class Migration(migrations.Migration):
                 ("detail", models.TextField()),
                 ("trace_id", models.UUIDField(null=True)),
                 ("at", models.DateTimeField()),
-                ("prev_hash", models.CharField(max_length=64)),
-                ("hash", models.CharField(max_length=64)),
+                ("prev_hash", agentflow.records.fields.Hash()),
+                ("hash", agentflow.records.fields.Hash()),
             ],
         ),
         migrations.CreateModel(
@@ -57,8 +57,8 @@ class Migration(migrations.Migration):
                 ("delta", models.TextField()),
                 ("at", models.DateTimeField()),
                 ("format", models.SmallIntegerField(default=1)),
-                ("prev_hash", models.CharField(max_length=64)),
-                ("hash", models.CharField(max_length=64)),
+                ("prev_hash", agentflow.records.fields.Hash()),
+                ("hash", agentflow.records.fields.Hash()),
             ],
         ),
         migrations.CreateModel(
@@ -86,7 +86,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
                 ("gate", models.CharField(max_length=100)),
-                ("subject", agentflow.records.fields.JSONText()),
+                ("subject", agentflow.records.fields.JSONText(null=True)),
                 ("digest", models.CharField(max_length=64)),
                 ("approval_id", models.UUIDField(null=True)),
                 ("by", agentflow.records.fields.JSONText()),

@@ -5,6 +5,7 @@ from django.contrib.postgres.indexes import BrinIndex
 from django.db import models
 
 from agentflow.machine.values import Data, dumps, sha256
+from agentflow.records.fields import Hash
 from agentflow.records.models.task import Task
 from agentflow.records.protection import append_only
 
@@ -21,8 +22,8 @@ class AuditEntry(models.Model):
     detail = models.TextField()
     trace_id = models.UUIDField(null=True)
     at = models.DateTimeField()
-    prev_hash = models.CharField(max_length=64)
-    hash = models.CharField(max_length=64)
+    prev_hash = Hash()
+    hash = Hash()
 
     class Meta:
         constraints = [

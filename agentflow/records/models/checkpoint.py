@@ -3,6 +3,7 @@ from datetime import UTC
 from django.db import models
 
 from agentflow.machine.values import dumps, sha256
+from agentflow.records.fields import Hash
 from agentflow.records.models.task import Task
 from agentflow.records.protection import append_only
 
@@ -23,8 +24,8 @@ class Checkpoint(models.Model):
     delta = models.TextField()
     at = models.DateTimeField()
     format = models.SmallIntegerField(default=FORMAT)
-    prev_hash = models.CharField(max_length=64)
-    hash = models.CharField(max_length=64)
+    prev_hash = Hash()
+    hash = Hash()
 
     class Meta:
         constraints = [

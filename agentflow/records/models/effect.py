@@ -1,10 +1,14 @@
+from collections.abc import Callable
 from decimal import Decimal
-from uuid import uuid4
+from typing import ClassVar
+from uuid import UUID, uuid4
 
 import pgtrigger
 from django.db import models
 from django_fsm import FSMField, transition
 
+from agentflow.machine.errors import Invalid
+from agentflow.machine.values import Data, digest
 from agentflow.records.fields import JSONText, money
 from agentflow.records.models.task import Task
 from agentflow.records.protection import HasLifecycle, Lifecycle, append_only, follows, no_truncate
@@ -16,15 +20,26 @@ class Grant(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid4)
     task = models.ForeignKey(Task, models.PROTECT, related_name="+")
     gate = models.CharField(max_length=100)
-    subject = JSONText()
+    # None when a request has it. Read it with `approved`.
+    subject = JSONText(null=True)
     digest = models.CharField(max_length=64)
     # None when the gate's policy granted it by itself.
     approval_id = models.UUIDField(null=True)
     by = JSONText()
     at = models.DateTimeField()
 
+    # Set by the app that keeps requests.
+    subject_of_request: ClassVar[Callable[[UUID], Data]]
+
     class Meta:
         triggers = append_only()
+
+    def approved(self) -> Data:
+        if self.approval_id is None:
+            return dict(self.subject)
+        if digest(subject := Grant.subject_of_request(self.approval_id)) != self.digest:
+            raise Invalid(f"The request that {self.gate} approved has been altered.")
+        return subject
 
 
 class EffectStatus(models.TextChoices):

@@ -1,0 +1,62 @@
+"""For the few queries of every step, which take longer to build and to plan than to run.
+
+PostgreSQL keeps their plans if the database's OPTIONS have a `prepare_threshold`.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db.models import Func, Model, QuerySet
+from psycopg import RawCursor
+
+M = TypeVar("M", bound=Model)
+
+
+def run(sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+    """On Django's connection and in its transaction, with $1, $2 and so on for the parameters."""
+    database = connections[DEFAULT_DB_ALIAS]
+    database.validate_no_broken_transaction()
+    database.close_if_health_check_failed()
+    database.ensure_connection()
+    with database.wrap_database_errors, RawCursor(database.connection) as cursor:
+        return cursor.execute(sql, parameters, prepare=True).fetchall()
+
+
+class Given(Func):
+    """In a `Prepared` query, its parameter of this number."""
+
+    def __init__(self, number: int, field: Any) -> None:
+        super().__init__(template=f"${number}::{field.cast_db_type(connection)}", output_field=field)
+
+
+class Prepared(Generic[M]):
+    """A query for whole rows of one model, with any annotations. It is turned into SQL once, at first use."""
+
+    def __init__(self, build: Callable[[], QuerySet[M]]) -> None:
+        self.build = build
+
+    def first(self, *parameters: Any) -> M | None:
+        model, compiler, sql, converters = self._compiled
+        for row in compiler.apply_converters(run(sql, parameters), converters):
+            found: M = model.from_db(compiler.using, self._names, row[: len(self._names)])
+            vars(found).update({name: row[n] for name, n in compiler.annotation_col_map.items()})
+            return found
+        return None
+
+    def exists(self, *parameters: Any) -> bool:
+        return bool(run(f"SELECT FROM ({self._compiled[2]}) AS found", parameters))
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [field.attname for field in self._compiled[0]._meta.concrete_fields]
+
+    @cached_property
+    def _compiled(self) -> tuple[Any, Any, str, Any]:
+        rows = self.build()[:1]
+        compiler = rows.query.get_compiler(DEFAULT_DB_ALIAS)
+        sql, constants = compiler.as_sql()
+        # Written into the SQL, or the plan could not rely on them to use a partial index.
+        sql = connection.ops.compose_sql(sql, constants)  # type: ignore[attr-defined]
+        return rows.model, compiler, sql, compiler.get_converters([column[0] for column in compiler.select])
