@@ -17,9 +17,12 @@ def _broker() -> dict[str, Any]:
         # Without timeouts, publishing to a dead broker blocks for up to 45 s.
         options: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 5}
         return {"broker_url": settings.AGENTFLOW_BROKER_URL, "broker_transport_options": options}
+    database = libpq_parameters()
+    # A wake-up that is lost in a crash does no harm, so it need not wait for the disk.
+    database["options"] = f"{database.get('options', '')} -c synchronous_commit=off".strip()
     options = {
         # As key=value pairs: the transport misreads a URI that names a socket.
-        "conn_string": make_conninfo(**libpq_parameters()),
+        "conn_string": make_conninfo(**database),
         "init_extension": False,
         "pool_size": 2,
         "pool_timeout": 2,
@@ -31,7 +34,11 @@ def _broker() -> dict[str, Any]:
         "polling_interval": 0.1,
     }
     # The transport ignores the URL's host, and warns if there is none.
-    return {"broker_url": "pgmq://database", "broker_transport_options": options}
+    return {
+        "broker_url": "pgmq://database",
+        "broker_transport": "agentflow.ops.transport:Transport",
+        "broker_transport_options": options,
+    }
 
 
 app = Celery("agentflow")

@@ -165,7 +165,7 @@ class ApprovalRequest(HasLifecycle):
         policy, escalation = request.policy, None if self._state.adding else self.policy.escalate
         self.gate, self.title, self.offered = request.gate, request.title, list(request.decisions)
         self.subject, self.digest = request.subject, request.digest
-        self.stored_policy = policy.model_dump(mode="json", exclude={"title"})
+        self.stored_policy = policy.model_dump(mode="json", exclude={"title"}, exclude_defaults=True)
         authors = [str(pk) for pk in (self.task.requester_id, *self.task.authors) if pk is not None]
         self.groups, self.barred = list(policy.groups), [] if policy.allow_requester else authors
         self.quorum = max(policy.quorum, 1)

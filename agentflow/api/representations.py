@@ -1,6 +1,5 @@
 """Records as the API shows them."""
 
-import json
 from decimal import Decimal
 
 from agentflow.engine.commands.batch import progress
@@ -45,7 +44,7 @@ def task(task: Task) -> Data:
 
 
 def checkpoint(row: Checkpoint) -> Data:
-    return _pick(row, "sequence state event next at format prev_hash hash") | {"delta": json.loads(row.delta)}
+    return _pick(row, "sequence state event next at format prev_hash hash") | {"delta": row.changes}
 
 
 def effect(row: Effect) -> Data:

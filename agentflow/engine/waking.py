@@ -13,6 +13,8 @@ from django.utils.module_loading import import_string
 JOB = "agentflow.wake"
 # After a wake-up, the next waits this long. One drains all the work that is due, so a burst needs few.
 REST_SECONDS = 0.05
+# With `use_notify`, pgmq's transport would make its trigger again, and race the workers for it.
+ONLY_SENDING = {"max_retries": 0, "use_notify": False}
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ class _Publisher:
         app, failing = celery_app(), False
         while self._next_wanted():
             try:
-                with app.connection_for_write(transport_options={"max_retries": 0}) as broker:
+                with app.connection_for_write(transport_options=ONLY_SENDING) as broker:
                     app.send_task(JOB, connection=broker, retry=False, ignore_result=True)
                     failing = False
                     while self._next_wanted():

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from agentflow.accounts import outbox
 from agentflow.engine.vault import key_mark
-from agentflow.engine.waking import JOB, celery_app
+from agentflow.engine.waking import JOB, ONLY_SENDING, celery_app
 from agentflow.machine.actions import registry
 from agentflow.machine.derived import drift
 from agentflow.records.models import Status, Worker, Workflow, WorkflowVersion
@@ -48,7 +48,7 @@ def database() -> Iterator[str]:
 def broker() -> Iterator[str]:
     app = celery_app()
     try:
-        with app.connection_for_write(transport_options={"max_retries": 0}) as line:
+        with app.connection_for_write(transport_options=ONLY_SENDING) as line:
             app.send_task(JOB, connection=line, retry=False, ignore_result=True)
     except Exception as error:
         yield f"It takes no message, so work starts late ({_cause(error)}). Check AGENTFLOW_BROKER_URL."

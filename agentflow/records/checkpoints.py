@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import starmap
 from typing import Any
 
 from agentflow.machine.delta import diff, patch
@@ -10,6 +11,7 @@ from agentflow.machine.errors import TooLarge
 from agentflow.machine.snapshot import Next, Snapshot
 from agentflow.machine.values import Data, dumps
 from agentflow.records.models import Checkpoint, Task
+from agentflow.records.models.checkpoint import IN_COLUMNS, whole_delta
 
 # A snapshot up to this size is kept whole on the task, so that reading it takes no second query. A
 # bigger one is rewritten only once its deltas come to half of it, or storage would be size times steps.
@@ -33,14 +35,14 @@ def require_room(task: Task, before: Data, after: Data) -> None:
 
 def append(task: Task, before: Snapshot | None, after: Snapshot, event: str, at: datetime) -> Checkpoint:
     """The unsaved checkpoint of `after`. The task's head is moved to it."""
-    stored = after.to_json()
+    stored, blank = after.to_json(), dict.fromkeys(IN_COLUMNS)
     checkpoint = Checkpoint(
         task_id=task.pk,
         sequence=after.sequence,
         state=after.state,
         event=event,
         next=after.next.value,
-        delta=dumps(diff(before and before.to_json(), stored)),
+        delta=dumps(diff(before and before.to_json() | blank, stored | blank)),
         at=at,
         prev_hash=task.checkpoint_hash,
     )
@@ -99,4 +101,4 @@ class History(Sequence[Snapshot]):
 
 def _deltas(task: Task, first: int, last: int) -> Iterator[Any]:
     rows = Checkpoint.objects.filter(task_id=task.pk, sequence__range=(first, last)).order_by("sequence")
-    return map(json.loads, rows.values_list("delta", flat=True))
+    return starmap(whole_delta, rows.values_list("delta", *IN_COLUMNS))

@@ -6,12 +6,17 @@ PostgreSQL keeps their plans if the database's OPTIONS have a `prepare_threshold
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import Func, Model, QuerySet
 from psycopg import RawCursor
 
 M = TypeVar("M", bound=Model)
+
+# A plan that was made for a tiny table reads all of it, however it has grown, until the next ANALYZE.
+REPLAN_EVERY = 500
+_uses: WeakKeyDictionary[object, int] = WeakKeyDictionary()
 
 
 def run(sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
@@ -21,6 +26,9 @@ def run(sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
     database.close_if_health_check_failed()
     database.ensure_connection()
     with database.wrap_database_errors, RawCursor(database.connection) as cursor:
+        _uses[database.connection] = uses = _uses.get(database.connection, 0) + 1
+        if uses % REPLAN_EVERY == 0:
+            cursor.execute("DISCARD PLANS", prepare=False)
         return cursor.execute(sql, parameters, prepare=True).fetchall()
 
 

@@ -1,7 +1,6 @@
 """Checking that what is stored is what was written."""
 
 import hashlib
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -124,5 +123,5 @@ def first_bad(noun: str, rows: Iterable[Checkpoint | AuditEntry], head: int, hea
 def _matches_checkpoints(task: Task, checkpoints: list[Checkpoint]) -> bool:
     stored = None
     for checkpoint in checkpoints[: task.base_sequence + 1]:
-        stored = patch(stored, json.loads(checkpoint.delta))
+        stored = patch(stored, checkpoint.changes)
     return dumps(stored) == task.base and task.state == checkpoints[-1].state

@@ -58,21 +58,21 @@ class Driver:
     def bring_to_approval(self, count, prefix="bulk"):
         ids = [f"{prefix}-{uuid4().hex}" for _ in range(count)]
         self.each("start", ids)
-        wait_for(lambda: self.all_waiting(ids))
+        wait_for(lambda: self.all_waiting(ids[-1:]) and self.all_waiting(ids))
         return ids
 
     def flows_per_second(self, count):
         began = time.monotonic()
         ids = self.bring_to_approval(count)
         self.each("approve", ids)
-        wait_for(lambda: self.all_done(ids))
+        wait_for(lambda: self.all_done(ids[-1:]) and self.all_done(ids))
         seconds = time.monotonic() - began
         assert {self.last_step(flow_id) for flow_id in ids} == {"email"}
         return count / seconds
 
     def throughput(self, count, rounds):
         """After a warm-up, the median round, and what a flow adds to tables and indexes."""
-        self.flows_per_second(40)
+        self.flows_per_second(count // 3)
         before = self.stored_bytes()
         rates = [self.flows_per_second(count) for _ in range(rounds)]
         return statistics.median(rates), (self.stored_bytes() - before) / (count * rounds)

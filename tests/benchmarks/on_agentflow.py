@@ -3,12 +3,11 @@
 import os
 import re
 import signal
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from django.contrib.auth.models import User
 from django.core.management import call_command
-from django.db import connection
 
 from agentflow import engine
 from agentflow.accounts.people import add_user
@@ -44,14 +43,11 @@ class Agentflow(Driver):
         self.requests, self.children = {}, []
 
     def start(self, flow_id):
-        # As at the end of a web request, the connection goes back to the pool.
-        with closing(connection):
-            engine.start("flow", first_state(flow_id), thread_id=flow_id, by=self.agent)
+        engine.start("flow", first_state(flow_id), thread_id=flow_id, by=self.agent)
 
     def approve(self, flow_id):
         request_id, digest = self.requests.pop(flow_id)
-        with closing(connection):
-            decide(request_id, "approve", by=self.person, digest=digest)
+        decide(request_id, "approve", by=self.person, digest=digest)
 
     def all_waiting(self, ids):
         if not self._all("waiting", ids):

@@ -547,7 +547,10 @@ class Migration(migrations.Migration):
             model_name="span",
             name="task",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="spans", to="agentflow.task"
+                db_constraint=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="spans",
+                to="agentflow.task",
             ),
         ),
         migrations.AddField(
@@ -588,6 +591,7 @@ class Migration(migrations.Migration):
             model_name="checkpoint",
             name="task",
             field=models.ForeignKey(
+                db_constraint=False,
                 db_index=False,
                 on_delete=django.db.models.deletion.PROTECT,
                 related_name="checkpoints",
@@ -605,6 +609,7 @@ class Migration(migrations.Migration):
             model_name="auditentry",
             name="task",
             field=models.ForeignKey(
+                db_constraint=False,
                 db_index=False,
                 null=True,
                 on_delete=django.db.models.deletion.PROTECT,
@@ -1059,6 +1064,35 @@ class Migration(migrations.Migration):
                     hash="6834f5ee876a3246e65232b31ad93d98d421b560",
                     operation="UPDATE",
                     pgid="pgtrigger_lifecycle_39dac",
+                    table="agentflow_task",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="task",
+            trigger=pgtrigger.compiler.Trigger(
+                name="no_delete",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot delete rows from % table', TG_TABLE_NAME;",
+                    hash="5eadf17d531ac8b080deea9392ec7f90c834e031",
+                    operation="DELETE",
+                    pgid="pgtrigger_no_delete_6649a",
+                    table="agentflow_task",
+                    when="BEFORE",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="task",
+            trigger=pgtrigger.compiler.Trigger(
+                name="no_truncate",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot truncate table %', TG_TABLE_NAME;",
+                    hash="8e6765e3874794b55dfa694f5b7d9fcee6a7731e",
+                    level="STATEMENT",
+                    operation="TRUNCATE",
+                    pgid="pgtrigger_no_truncate_df9d7",
                     table="agentflow_task",
                     when="BEFORE",
                 ),

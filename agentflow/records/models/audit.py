@@ -13,7 +13,10 @@ from agentflow.records.protection import append_only
 class AuditEntry(models.Model):
     """Who did what, with what result. Without a task it is on the system chain."""
 
-    task = models.ForeignKey(Task, models.PROTECT, null=True, related_name="audit", db_index=False)
+    # Unchecked, as a checkpoint's is.
+    task = models.ForeignKey(
+        Task, models.PROTECT, null=True, related_name="audit", db_index=False, db_constraint=False
+    )
     sequence = models.IntegerField()
     actor = models.TextField()
     action = models.CharField(max_length=100)

@@ -12,7 +12,8 @@ class Span(models.Model):
     """For diagnosis only. The engine never reads one."""
 
     id = models.UUIDField(primary_key=True, default=uuid4)
-    task = models.ForeignKey(Task, models.PROTECT, related_name="spans")
+    # Unchecked, as a checkpoint's is.
+    task = models.ForeignKey(Task, models.PROTECT, related_name="spans", db_constraint=False)
     trace_id = models.UUIDField()
     parent_id = models.UUIDField(null=True)
     name = models.TextField()

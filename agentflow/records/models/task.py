@@ -10,7 +10,7 @@ from django_fsm import FSMField, transition
 from agentflow.machine.program import Program
 from agentflow.records.fields import JSONText, money
 from agentflow.records.models.workflow import Workflow, WorkflowVersion, program_of
-from agentflow.records.protection import HasLifecycle, Lifecycle, follows
+from agentflow.records.protection import HasLifecycle, Lifecycle, follows, no_truncate
 
 
 class Status(models.TextChoices):
@@ -152,6 +152,8 @@ class Task(HasLifecycle):
         ]
         triggers = [
             follows(LIFECYCLE),
+            pgtrigger.Protect(name="no_delete", operation=pgtrigger.Delete),
+            no_truncate(),
             pgtrigger.ReadOnly(
                 name="keeps_version", fields=["thread_id", "workflow", "version", "requester"]
             ),
