@@ -31,8 +31,9 @@ def covering_grant(change: Change, call: Call, action: AnyAction, arguments: Dat
     unsaved = (grant for grant in change.write.rows(Grant) if grant.pk == grant_id)
     grant = next(unsaved, None) or _by_id.first(grant_id)
     assert grant is not None
+    context, shown = call.snapshot.context, call.program.policy(gate).subject
     try:
-        as_approved = call.as_approved(grant.approved())
+        as_approved = call.as_approved(grant.approved({key: context.get(key) for key in shown or context}))
         approved_name, approved = as_approved.name(), as_approved.arguments(action)
     except Invalid as error:
         raise NotApproved(

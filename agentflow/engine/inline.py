@@ -19,6 +19,9 @@ class InlineHost:
     def may_keep_connection(self) -> bool:
         return False
 
+    def took(self, attempt: Attempt, seconds: float) -> None:
+        """There is one thread, however long it takes."""
+
     def hold(self, attempt: Attempt | None) -> None:
         """Nothing else runs meanwhile, so there is no lease to renew."""
 

@@ -18,7 +18,9 @@ from agentflow.engine.presence import Presence
 # Most actions wait on a network, and hold no connection meanwhile.
 DEFAULT_CONCURRENCY = 64
 # Python runs one thread at a time, so while actions are over this quickly, more threads only get in the way.
-QUICK_SECONDS, ENOUGH_FOR_QUICK = 0.02, 2
+QUICK_SECONDS, ENOUGH_FOR_QUICK = 0.02, 3
+# After this, a thread that was expected back in a moment no longer is.
+STUCK_SECONDS = 0.1
 # The longest that a timer, an overrun or a lost wake-up goes unnoticed.
 SWEEP_SECONDS = 0.25
 LONGEST_BEAT_SECONDS = 5.0
@@ -75,7 +77,7 @@ class Runner:
                 thread.start()
 
     def _is_brisk(self, slot: _Slot) -> bool:
-        return slot.age < 2 * QUICK_SECONDS and (slot.attempt is None or slot.attempt.name in self._quick)
+        return slot.age < STUCK_SECONDS and (slot.attempt is None or slot.attempt.name in self._quick)
 
     def stop(self) -> None:
         """Let the attempts in flight finish or overrun, and begin no others."""
@@ -96,13 +98,14 @@ class Runner:
             slot = self._slots.get(threading.current_thread())
             return slot is not None and self._is_brisk(slot) and len(self._slots) <= 2 * ENOUGH_FOR_QUICK
 
+    def took(self, attempt: Attempt, seconds: float) -> None:
+        (self._quick.add if seconds < QUICK_SECONDS else self._quick.discard)(attempt.name)
+
     def hold(self, attempt: Attempt | None) -> None:
         with self._changed:
             thread = threading.current_thread()
-            if (last := self._slots.get(thread)) is None and attempt is None:
+            if attempt is None and thread not in self._slots:
                 return
-            if last and last.attempt:
-                (self._quick.add if last.age < QUICK_SECONDS else self._quick.discard)(last.attempt.name)
             slot = self._slots[thread] = _Slot(attempt)
             # There may be more work behind this, and this thread will be a while.
             if not self._is_brisk(slot):
@@ -139,6 +142,8 @@ class Runner:
 
     def _sweep(self) -> None:
         for thread, attempt, slot in self._in_flight():
+            if slot.age > SWEEP_SECONDS:
+                self._quick.discard(attempt.name)
             if slot.age > attempt.action.timeout:
                 # If the fence finds the task locked, the lease lapses instead, as it is no longer renewed.
                 sweep.fence_overrun(attempt)

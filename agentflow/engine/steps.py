@@ -45,6 +45,9 @@ class Host(Protocol):
     def may_keep_connection(self) -> bool:
         """Whether this thread's attempt is likely to be over before anybody misses it."""
 
+    def took(self, attempt: Attempt, seconds: float) -> None:
+        """The call alone took this long."""
+
     def hold(self, attempt: Attempt | None) -> None:
         """Keep this thread's attempt leased, and time it. None: it has no attempt any more."""
 
@@ -123,10 +126,16 @@ class Stepper:
         self._withdraw_unmade(but=following and following[1])
         return following
 
+    def _perform(self, attempt: Attempt) -> Ending:
+        began = time.monotonic()
+        ending = perform(attempt)
+        self.host.took(attempt, time.monotonic() - began)
+        return ending
+
     def _outside(self, change: Change, attempt: Attempt) -> Turn | None:
         if not self.host.may_keep_connection():
             _let_go_of_connection()
-        ending = perform(attempt)
+        ending = self._perform(attempt)
         reach(Point.AFTER_CALL, attempt)
         reach(Point.BEFORE_COMMIT, attempt)
         # On any trouble the slow way below looks at the task afresh, and reports what it cannot get past.
@@ -139,7 +148,7 @@ class Stepper:
         ending = Ending()
         try:
             with transaction.atomic():
-                ending = perform(attempt)
+                ending = self._perform(attempt)
                 reach(Point.AFTER_CALL, attempt)
                 if ending.outcome:
                     following = self._advance_or_raise(change, attempt, ending)

@@ -34,9 +34,12 @@ class Grant(models.Model):
     class Meta:
         triggers = append_only()
 
-    def approved(self) -> Data:
+    def approved(self, likely: Data | None = None) -> Data:
+        """If `likely` has the approved digest, it saves reading the request."""
         if self.approval_id is None:
             return dict(self.subject)
+        if likely is not None and digest(likely) == self.digest:
+            return likely
         if digest(subject := Grant.subject_of_request(self.approval_id)) != self.digest:
             raise Invalid(f"The request that {self.gate} approved has been altered.")
         return subject
