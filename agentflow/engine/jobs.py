@@ -33,6 +33,12 @@ def start_runner_unless_forking(instance: Any, **_: Any) -> None:
         start_runner()
 
 
+@signals.worker_shutting_down.connect
+def begin_no_more(**_: Any) -> None:
+    for runner in _running:
+        runner.begin_no_more()
+
+
 @signals.worker_process_shutdown.connect
 @signals.worker_shutdown.connect
 def stop_runner(**_: Any) -> None:

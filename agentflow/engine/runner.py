@@ -79,10 +79,13 @@ class Runner:
     def _is_brisk(self, slot: _Slot) -> bool:
         return slot.age < STUCK_SECONDS and (slot.attempt is None or slot.attempt.name in self._quick)
 
+    def begin_no_more(self) -> None:
+        self._stopping = True
+
     def stop(self) -> None:
         """Let the attempts in flight finish or overrun, and begin no others."""
+        self.begin_no_more()
         with self._changed:
-            self._stopping = True
             self._changed.wait_for(lambda: not self._slots)
         self._stopped.set()
         for keeper in self._keepers:

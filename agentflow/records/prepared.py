@@ -25,6 +25,8 @@ def run(sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
     database.validate_no_broken_transaction()
     database.close_if_health_check_failed()
     database.ensure_connection()
+    if database.queries_logged:
+        database.queries_log.append({"sql": sql, "time": "0"})
     with database.wrap_database_errors, RawCursor(database.connection) as cursor:
         _uses[database.connection] = uses = _uses.get(database.connection, 0) + 1
         if uses % REPLAN_EVERY == 0:

@@ -1,3 +1,6 @@
+import secrets
+import socket
+
 from agentflow import action
 from tests.benchmarks.flow import empty_step
 
@@ -15,3 +18,14 @@ def report(step, flow_id: str, body: str):
 @action(emits="done", effect="external", needs_approval=True)
 def email(step, flow_id: str, body: str):
     return empty_step("email", flow_id)
+
+
+@action(emits="done", effect="none")
+def append(step, notes: list):
+    return {"notes": [*notes, secrets.token_urlsafe(750)]}
+
+
+@action(emits="done")
+def wait_on_network(step, port: int):
+    with socket.create_connection(("127.0.0.1", port)) as server:
+        server.recv(1)

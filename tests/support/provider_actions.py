@@ -1,6 +1,7 @@
 """Actions that real workers load."""
 
 import json
+import logging
 import os
 import signal
 from urllib.request import ProxyHandler, build_opener
@@ -46,7 +47,7 @@ charge_quickly.check(find)
 
 @action(emits="done", effect="none")
 def look(step):
-    pass
+    logging.getLogger(__name__).info("Looking.")
 
 
 @action(emits="done", key=lambda order: order)
