@@ -14,6 +14,8 @@ from agentflow.machine.events import APPROVE
 from approvals.models import ApprovalRequest, Decision, Handover, RequestStatus
 from approvals.policy import require_eligible
 
+MOST_COUNTED = 999
+
 
 def waiting_for(user: User) -> QuerySet[ApprovalRequest]:
     """Most urgent first."""
@@ -26,6 +28,12 @@ def waiting_for(user: User) -> QuerySet[ApprovalRequest]:
     )
     in_time = waiting.filter(Q(deadline=None) | Q(deadline__gt=Now()))
     return in_time.order_by(F("deadline").asc(nulls_last=True), "created_at")
+
+
+def waiting_count(user: User) -> str:
+    """It is on every page, so it stops counting at a number that nobody will get through."""
+    count = waiting_for(user).order_by().values("pk")[: MOST_COUNTED + 1].count()
+    return f"{MOST_COUNTED}+" if count > MOST_COUNTED else str(count)
 
 
 def readable_requests(user: User) -> QuerySet[ApprovalRequest]:

@@ -5,6 +5,7 @@ from uuid import uuid4
 import pgtrigger
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 from django_fsm import RETURN_VALUE, FSMField, transition
@@ -126,6 +127,7 @@ class ApprovalRequest(HasLifecycle):
                 name="agentflow_request_open",
                 condition=models.Q(status="open"),
             ),
+            GinIndex(fields=["groups"], name="agentflow_request_groups", condition=models.Q(status="open")),
             models.Index(
                 fields=["notify_at"],
                 name="agentflow_request_notify",

@@ -1,6 +1,7 @@
 import uuid
 
 import django.contrib.postgres.fields
+import django.contrib.postgres.indexes
 import django.db.models.deletion
 import django_fsm
 import pgtrigger.compiler
@@ -253,6 +254,12 @@ class Migration(migrations.Migration):
                 condition=models.Q(("status", "open")),
                 fields=["deadline", "created_at"],
                 name="agentflow_request_open",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="approvalrequest",
+            index=django.contrib.postgres.indexes.GinIndex(
+                condition=models.Q(("status", "open")), fields=["groups"], name="agentflow_request_groups"
             ),
         ),
         migrations.AddIndex(

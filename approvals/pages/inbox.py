@@ -18,13 +18,13 @@ from agentflow.machine import events
 from agentflow.machine.errors import Invalid, Refused, TooLarge
 from agentflow.machine.values import storable_text
 from agentflow.pages.views import live, page, status_of
-from approvals.audience import readable_requests, waiting_for
+from approvals.audience import readable_requests, waiting_count, waiting_for
 from approvals.decisions import decide
 from approvals.models import ApprovalRequest, Decision
 from approvals.pages import sheet
 from approvals.pages.consequences import consequences
 
-PAGE_SIZE = 50
+PAGE_SIZE, PAGES_AHEAD = 50, 19
 MAX_WORDS = 10
 
 
@@ -53,7 +53,7 @@ def decided(request: HttpRequest) -> HttpResponse:
 @require_safe
 def count(request: HttpRequest) -> HttpResponse:
     require(request.user, Right.DECIDE)
-    return HttpResponse(str(waiting_for(request.user).count()))
+    return HttpResponse(waiting_count(request.user))
 
 
 @page
@@ -115,6 +115,11 @@ def _matching(request: HttpRequest, via: str = "") -> Q:
 
 
 def _page(request: HttpRequest, rows: QuerySet[Any]) -> Any:
-    shown = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
-    shown.object_list = list(shown.object_list)
+    """Rows are counted only a few pages past the one that is wanted."""
+    wanted = request.GET.get("page", "")
+    number = int(wanted) if wanted.isdecimal() and len(wanted) < 7 else 1
+    pages, most = Paginator(rows, PAGE_SIZE), (number + PAGES_AHEAD) * PAGE_SIZE
+    vars(pages)["count"] = count = rows.order_by().values("pk")[:most].count()
+    shown: Any = pages.get_page(number)
+    shown.object_list, shown.total = list(shown.object_list), f"{pages.num_pages}{'+' * (count == most)}"
     return shown

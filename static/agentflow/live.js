@@ -35,7 +35,7 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
 // The number of waiting requests also shows in the tab.
 const title = document.title;
 function showCount() {
-  const count = Number(document.getElementById("waiting")?.textContent);
+  const count = document.getElementById("waiting")?.textContent.replace(/^0$/, "");
   document.title = count ? `(${count}) ${title}` : title;
 }
 document.addEventListener("htmx:afterSwap", showCount);

@@ -4,6 +4,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from approvals import audience
+from approvals.pages import inbox
 from approvals.requests import open_request
 from tests.support.inline import advance, answer
 
@@ -70,3 +72,17 @@ def test_the_number_of_queries_does_not_grow_with_the_rows(ask, cast, client, ur
             client.get(url)
         counts.append(len(queries))
     assert counts[0] == counts[1]
+
+
+def test_a_long_inbox_is_counted_only_so_far_and_can_be_paged_to_its_end(ask, cast, client, monkeypatch):
+    monkeypatch.setattr(audience, "MOST_COUNTED", 3)
+    monkeypatch.setattr(inbox, "PAGE_SIZE", 1)
+    monkeypatch.setattr(inbox, "PAGES_AHEAD", 1)
+    for _ in range(4):
+        ask("{}")
+    client.force_login(cast.approver)
+    assert client.get("/inbox/count/").text == "3+"
+    shown = [
+        re.search(r"Page \d+ of [\d+]+", client.get(f"/inbox/?page={n}").text)[0] for n in ("x", 3, 4, 99)
+    ]
+    assert shown == ["Page 1 of 2+", "Page 3 of 4+", "Page 4 of 4", "Page 4 of 4"]

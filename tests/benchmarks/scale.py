@@ -43,7 +43,9 @@ def measure(driver, flows, rounds):
                     views[name].append(view(browser, path))
             for name, times in views.items():
                 figures[f"{size:,} tasks: {name}, median ms"] = statistics.median(times)
-            figures[f"{size:,} tasks: dashboard, slowest ms"] = max(views["dashboard"])
+            figures[f"{size:,} tasks: adding up the dashboard's totals, ms"] = view(
+                browser, "/dashboard/", {"HX-Request": "true"}
+            )
             driver.flows_per_second(flows // 3)
             figures[f"{size:,} tasks: flows/s"] = statistics.median(
                 driver.flows_per_second(flows) for _ in range(rounds)
@@ -56,9 +58,9 @@ def measure(driver, flows, rounds):
     return figures
 
 
-def view(browser, path):
+def view(browser, path, headers=None):
     began = time.monotonic()
-    browser.get(path).raise_for_status()
+    browser.get(path, headers=headers).raise_for_status()
     return 1000 * (time.monotonic() - began)
 
 

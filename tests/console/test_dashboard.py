@@ -1,10 +1,13 @@
 import html
 import re
 
+from django.core.cache import cache
+
 from agentflow import engine
 from agentflow.accounts import outbox
+from agentflow.console import totals
 from agentflow.records.models import Worker
-from tests.console.test_task_page import words
+from tests.console.test_task_page import HTMX, words
 from tests.support.tables import publish
 
 
@@ -71,3 +74,25 @@ def test_the_list_filters_searches_and_pages_without_losing_a_task(operator, cas
         assert (refused.status_code, query.partition("=")[0] in words(refused)) == (422, True)
     client.force_login(cast.agent)
     assert listed(client, "/tasks/?q=%00") + listed(client, "/tasks/") == ["Job-7"]
+
+
+def test_with_many_tasks_failures_show_at_once_and_the_totals_follow_and_are_kept(
+    operator, report, monkeypatch
+):
+    monkeypatch.setattr(totals, "MANY_TASKS", 2)
+    cache.clear()
+    report("done", {}), report("a")
+    first = operator.get("/dashboard/")
+    assert ("1 Failed" in words(first), "… Flagged" in words(first), 'hx-trigger="load' in first.text) == (
+        True,
+        True,
+        True,
+    )
+    assert "Completed1" in words(operator.get("/dashboard/", headers=HTMX))
+    report("also done", {}), report("b")
+    later = words(operator.get("/dashboard/"))
+    assert ("2 Failed" in later, "Completed1" in later, "as of the last half minute" in later) == (
+        True,
+        True,
+        True,
+    )

@@ -31,6 +31,7 @@ def make_tasks():
     from django.utils import timezone
 
     from agentflow import NotPerformed, engine
+    from agentflow.engine import performing
     from agentflow.engine.pruning import prune_tasks
     from agentflow.records.models import Worker
     from tests.support.cast import make_cast
@@ -38,6 +39,7 @@ def make_tasks():
     from tests.support.tables import publish
     from tests.upgrade.actions import trouble
 
+    performing.MAX_FRAMES = 0  # Or tracebacks would hold this machine's paths.
     cast = make_cast()
     publish(ROWS, SETTINGS)
 

@@ -1,16 +1,17 @@
+from collections.abc import Mapping
 from datetime import timedelta
 
-from django.db.models import Count, Max, Sum
+from django.db.models import Count, Max
 from django.db.models.functions import Now
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
 from agentflow.accounts.access import Right, may, require
-from agentflow.console import health
+from agentflow.console import health, totals
 from agentflow.console.charts import PERIODS, Period
 from agentflow.console.filters import TaskFilter, tasks_url
-from agentflow.pages.views import english_page, live
+from agentflow.pages.views import english_page, is_partial, live
 from agentflow.records.models import Status, Task, Worker
 
 MOST_GROUPS = 12
@@ -54,17 +55,17 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     groups = failed.annotate(count=Count("id"), example=Max("reason"), last=Max("updated_at")).order_by(
         "-count", "-last"
     )
-    spend = Task.objects.filter(created_at__gte=period.since).values("workflow__name")
+    sums = totals.totals(period, can_wait=is_partial(request))
+
+    def count(wanted: Mapping[str, str]) -> int | None:
+        if wanted.get("view") not in totals.VIEWS:
+            return totals.count(**wanted)
+        return sums.counts[wanted["view"]] if sums else None
+
     context = {
         "troubles": health.troubles(workers),
         "needs": [
-            (
-                title,
-                note,
-                tone,
-                TaskFilter.model_validate(wanted).apply(Task.objects.all()).count(),
-                tasks_url(**wanted),
-            )
+            (title, note, tone, count(wanted), tasks_url(**wanted))
             for title, note, tone, wanted in NEEDS_A_PERSON
         ],
         "groups": [
@@ -73,18 +74,9 @@ def dashboard(request: HttpRequest) -> HttpResponse:
         ],
         "periods": PERIODS,
         "period": period,
-        "charts": period.charts(),
-        "spend": [
-            row | {"url": tasks_url(workflow=row["workflow__name"], since=period.since)}
-            for row in spend.annotate(tasks=Count("id"), spent=Sum("spent")).order_by("-spent", "-tasks")[
-                :MOST_GROUPS
-            ]
-        ],
+        "totals": sums,
         "workers": workers,
-        "now": {
-            view: TaskFilter.model_validate({"view": view}).apply(Task.objects.all()).count()
-            for view in ("active", "waiting")
-        },
+        "now": {view: count({"view": view}) for view in ("active", "waiting")},
     }
     return live(request, "agentflow/console/dashboard.html", context)
 

@@ -1,3 +1,4 @@
+import logging
 import os
 import warnings
 from typing import Any
@@ -29,7 +30,7 @@ class Command(command.Command):
             pool="solo",
             quiet=True,
             redirect_stdouts=False,
-            loglevel="WARNING",
+            loglevel=logging.getLogger().level,
             without_mingle=True,
             without_gossip=True,
             without_heartbeat=True,

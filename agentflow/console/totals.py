@@ -1,0 +1,51 @@
+"""The dashboard's figures that read every recent or waiting task. With many tasks, they are kept a while."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.cache import cache
+from django.db.models import Count, Sum
+from django.utils import timezone
+
+from agentflow.console.charts import Chart, Period
+from agentflow.console.filters import TaskFilter, tasks_url
+from agentflow.records.models import Task
+
+MANY_TASKS = 5000
+KEEP_SECONDS = 30
+MOST_WORKFLOWS = 12
+VIEWS = ("overdue", "flagged", "waiting")
+
+
+@dataclass(frozen=True)
+class Totals:
+    # By view.
+    counts: dict[str, int]
+    charts: list[Chart]
+    spend: list[dict[str, Any]]
+    is_kept: bool
+
+
+def totals(period: Period, can_wait: bool) -> Totals | None:
+    """None if they would hold up a page that must show at once."""
+    key = f"agentflow.totals.{period.name}.{timezone.get_current_timezone_name()}"
+    if Task.objects.values("pk")[:MANY_TASKS].count() < MANY_TASKS:
+        return _add_up(period, is_kept=False)
+    kept: Totals | None = cache.get(key)
+    if kept is None and can_wait:
+        cache.set(key, kept := _add_up(period, is_kept=True), KEEP_SECONDS)
+    return kept
+
+
+def count(**wanted: Any) -> int:
+    return TaskFilter.model_validate(wanted).apply(Task.objects.all()).count()
+
+
+def _add_up(period: Period, is_kept: bool) -> Totals:
+    started = Task.objects.filter(created_at__gte=period.since).values("workflow__name")
+    spend = started.annotate(tasks=Count("id"), spent=Sum("spent")).order_by("-spent", "-tasks")
+    linked = [
+        row | {"url": tasks_url(workflow=row["workflow__name"], since=period.since)}
+        for row in spend[:MOST_WORKFLOWS]
+    ]
+    return Totals({view: count(view=view) for view in VIEWS}, period.charts(), linked, is_kept)
