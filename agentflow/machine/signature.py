@@ -6,6 +6,7 @@ import types
 import typing
 from collections.abc import Callable
 from enum import Enum
+from functools import cache
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, create_model
@@ -35,6 +36,7 @@ class Signature:
             # An alias, because a parameter may be called `schema`, `json` or `copy`.
             fields[f"p{n}"] = (Annotated[hint, Field(alias=parameter.name)], default)
         self._model: type[BaseModel] = create_model(name, **fields)
+        self._adapter = cache(lambda name: TypeAdapter(self._types[name]))
         self.names = tuple(self._types)
         self.hash = digest({key: [_spell(hint), key in self.required] for key, hint in self._types.items()})
         self.writes = _keys_returned(hints.get("return", Any))
@@ -49,7 +51,7 @@ class Signature:
 
     def validate(self, name: str, value: Any, place: str) -> None:
         try:
-            TypeAdapter(self._types[name]).validate_python(value)
+            self._adapter(name).validate_python(value)
         except ValidationError as error:
             raise Invalid(_explain(error, place)) from None
 

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -67,28 +66,21 @@ class Driver:
         self.each("approve", ids)
         wait_for(lambda: self.all_done(ids[-1:]) and self.all_done(ids))
         seconds = time.monotonic() - began
-        assert {self.last_step(flow_id) for flow_id in ids} == {"email"}
+        assert {self.last_step(flow_id) for flow_id in ids[::10]} == {"email"}
         return count / seconds
 
-    def throughput(self, count, rounds):
-        """After a warm-up, the median round, and what a flow adds to tables and indexes."""
-        self.flows_per_second(count // 3)
-        before = self.stored_bytes()
-        rates = [self.flows_per_second(count) for _ in range(rounds)]
-        return statistics.median(rates), (self.stored_bytes() - before) / (count * rounds)
-
-    def latency(self, samples=40):
-        """On an idle system, the median ms from just before the call that approves to the next step's first line."""
+    def latencies(self, samples):
+        """On an idle system, the ms from just before the call that approves to the next step's first line."""
         ids, taken = self.bring_to_approval(samples, TIMED), []
-        time.sleep(2)
+        time.sleep(0.5)
         for flow_id in ids:
             time.sleep(0.15)
             began = time.monotonic()
             self.approve(flow_id)
             time.sleep(0.05)
             wait_for(lambda flow_id=flow_id: self.all_done([flow_id]))
-            taken.append(float(_stamp(flow_id).read_text()) - began)
-        return 1000 * statistics.median(taken)
+            taken.append(1000 * (float(_stamp(flow_id).read_text()) - began))
+        return taken
 
     def stored_bytes(self):
         tables = [

@@ -1,24 +1,36 @@
-"""One measurement, in a process of its own: measure.py WHAT SYSTEM URL PROCESSES FLOWS ROUNDS. It prints JSON."""
+"""One system's driver: measure.py SYSTEM URL PROCESSES FLOWS ROUNDS. It answers each line with one of JSON."""
 
 import json
 import os
 import sys
+import time
 from importlib import import_module
 
-
-def speed(driver, flows, rounds):
-    latency = driver.latency()
-    rate, size = driver.throughput(flows, rounds)
-    return {"flows/s": rate, "ms to next step": latency, "KB/flow": size / 1000}
+SAMPLES = 10
 
 
-def main(what, system, url, processes, flows, rounds):
+def answer(what, driver, flows, rounds):
+    if what == "warm_up":
+        driver.flows_per_second(flows // 2)
+    if what in ("warm_up", "size"):
+        return driver.stored_bytes()
+    if what == "round":
+        time.sleep(0.3)  # For whatever fell due while it was frozen.
+        return {
+            "rate": driver.flows_per_second(flows),
+            "latencies": driver.latencies(SAMPLES),
+            "flows": flows + SAMPLES,
+        }
+    return import_module(f"tests.benchmarks.{what}").measure(driver, flows, rounds)
+
+
+def main(system, url, processes, flows, rounds):
     if system == "agentflow":
         os.environ["DJANGO_SETTINGS_MODULE"] = "agentflow.settings"
         import_module("django").setup()
-    measure = speed if what == "speed" else import_module(f"tests.benchmarks.{what}").measure
     with import_module(f"tests.benchmarks.on_{system}").running(url, int(processes)) as driver:
-        print(json.dumps(measure(driver, int(flows), int(rounds))))
+        for line in sys.stdin:
+            print(json.dumps(answer(line.strip(), driver, int(flows), int(rounds))), flush=True)
 
 
 if __name__ == "__main__":
