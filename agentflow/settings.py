@@ -94,13 +94,14 @@ _database = (
     env.db_url_config(AGENTFLOW_DATABASE_URL) if AGENTFLOW_DATABASE_URL else _database | {"PORT": 5432}
 )
 _pool = {"min_size": 1, "max_size": 20, "timeout": 10, "reconnect_timeout": 2, "max_idle": 60}
+# For records.prepared. Without the second, each new connection would plan each of its queries six times.
+_plans = {"prepare_threshold": 5, "options": "-c plan_cache_mode=force_generic_plan"}
 DATABASES = {
     "default": _database
     | {
         "ENGINE": "django.db.backends.postgresql",
         "CONN_HEALTH_CHECKS": True,
-        "OPTIONS": {"connect_timeout": 5, "pool": _pool, "prepare_threshold": 5}
-        | _database.get("OPTIONS", {}),
+        "OPTIONS": {"connect_timeout": 5, "pool": _pool} | _plans | _database.get("OPTIONS", {}),
     }
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

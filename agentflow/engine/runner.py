@@ -18,7 +18,7 @@ from agentflow.engine.presence import Presence
 # Most actions wait on a network, and hold no connection meanwhile.
 DEFAULT_CONCURRENCY = 64
 # Python runs one thread at a time, so while actions are over this quickly, more threads only get in the way.
-QUICK_SECONDS, ENOUGH_FOR_QUICK = 0.02, 3
+QUICK_SECONDS, ENOUGH_FOR_QUICK = 0.02, 4
 # After this, a thread that was expected back in a moment no longer is.
 STUCK_SECONDS = 0.1
 # The longest that a timer, an overrun or a lost wake-up goes unnoticed.
