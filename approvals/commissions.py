@@ -22,12 +22,14 @@ from agentflow.machine.schemas import require_schema
 from agentflow.machine.snapshot import Next
 from agentflow.machine.values import Data, digest, plain, plain_object, storable_text
 from agentflow.records import checkpoints
-from agentflow.records.models import Grant, Status, Task, Workflow
+from agentflow.records.models import Grant, Pause, Status, Task, Workflow
 from agentflow.records.models.workflow import program_of
 from agentflow.records.outside_spans import stored_name
 from approvals import requests
 from approvals.models import ApprovalRequest, Commission, RequestStatus
 
+# A restore pauses claims under this name, as if they were an action.
+CLAIMS = "outside_claims"
 DEFAULT_POLICY = "approval"
 # An agent that has been refused the same thing this often, this recently, is going round in circles.
 MAX_REFUSALS, REFUSALS_COUNT_FOR = 3, timedelta(days=1)
@@ -109,6 +111,11 @@ def claim(approval: ApprovalRequest, by: User, claimant: str = "") -> None:
         if made.claimed_at and not (claimant and made.claimant == claimant):
             raise Conflict(f"This request was claimed at {made.claimed_at:%Y-%m-%d %H:%M:%S} UTC.")
         if not made.claimed_at:
+            if Pause.objects.filter(action=CLAIMS, at__gt=approval.created_at).exists():
+                raise Conflict(
+                    "This request comes from a restored backup, and may have been claimed since. "
+                    f"It can be claimed once an operator resumes {CLAIMS}."
+                )
             made.claimed_at, made.claimant = change.clock.now(), claimant
             made.save(update_fields=["claimed_at", "claimant"])
             change.audit(by.get_username(), "claim", approval.status, digest=approval.digest)

@@ -28,7 +28,7 @@ from agentflow.machine.snapshot import ASKS, RUNS_AN_ACTION, WAITS, Next, Snapsh
 from agentflow.machine.values import Data, digest, storable_text
 from agentflow.records import audit, checkpoints
 from agentflow.records.audit import SYSTEM
-from agentflow.records.models import AuditEntry, Effect, Goal, Grant, OutsideEvent, Pause, Task
+from agentflow.records.models import AuditEntry, Checkpoint, Effect, Goal, Grant, OutsideEvent, Pause, Task
 from agentflow.records.models.checkpoint import SEAL
 from agentflow.records.prepared import Prepared
 
@@ -105,7 +105,9 @@ class Change:
 
     def move(self, after: Snapshot, event: str, actor: str, /, **detail: Any) -> None:
         before = self.snapshot if self.task.sequence >= 0 else None
-        if before and before.next in ASKS and event not in (*events.DECISIONS, events.ANSWERED):
+        # A gate that was only passed through in this change has opened no request.
+        was_asking = before and before.next in ASKS and not self.write.rows(Checkpoint)
+        if was_asking and event not in (*events.DECISIONS, events.ANSWERED):
             self._gate_calls.append(partial(gates.registered().closed, self.task, event))
         if before and (before.state, before.runs) != (after.state, after.runs):
             self.task.attempt = 0

@@ -25,23 +25,30 @@ BATCH = 200
 _CHANGED = ("pruned_at", "base", "base_sequence", "behind", "effect", "held", "audit_sequence", "audit_hash")
 
 
-def prunable(before: datetime) -> QuerySet[Task]:
-    """Ended, untouched since `before`, and with nothing left for a person or a parent to do."""
-    unsettled = Effect.objects.filter(
-        task=OuterRef("pk"), status__in=[EffectStatus.STARTED, EffectStatus.UNKNOWN]
-    )
-    ended = Task.objects.filter(
-        ~Exists(unsettled),
+def _finished_with(before: datetime) -> QuerySet[Task]:
+    """Ended, untouched since `before`, and with nothing left for a person to do."""
+    in_question = Q(status__in=[EffectStatus.STARTED, EffectStatus.UNKNOWN]) | ~Q(flag="")
+    return Task.objects.filter(
+        ~Exists(Effect.objects.filter(in_question, task=OuterRef("pk"))),
         status__in=[Status.COMPLETED, Status.CANCELLED, Status.FAILED, Status.COMPENSATED],
         ended_at__lt=before,
         updated_at__lt=before,
         has_news=False,
         pruned_at=None,
     )
-    # A parent that is not pruned may yet read its children's results, or compensate them.
-    return ended.filter(
-        Q(parent=None) | Q(Exists(Task.objects.filter(pk=OuterRef("parent"), pruned_at__isnull=False)))
-    )
+
+
+def prunable(before: datetime) -> QuerySet[Task]:
+    """A parent that is not pruned may yet read its children's results, or compensate them."""
+    pruned_parent = Task.objects.filter(pk=OuterRef("parent"), pruned_at__isnull=False)
+    return _finished_with(before).filter(Q(parent=None) | Q(Exists(pruned_parent)))
+
+
+def count_prunable(before: datetime) -> int:
+    total, generation = 0, prunable(before)
+    while count := generation.count():
+        total, generation = total + count, _finished_with(before).filter(parent__in=generation)
+    return total
 
 
 def prune_tasks(before: datetime) -> int:

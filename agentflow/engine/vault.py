@@ -130,6 +130,12 @@ def key_mark() -> str:
     return salted_hmac("agentflow.key_mark", "", algorithm="sha256").hexdigest()[:16]
 
 
+def can_read(secret: Secret) -> bool:
+    with suppress(InvalidToken):
+        return bool(_cipher().decrypt(secret.ciphertext))
+    return False
+
+
 def _cipher() -> MultiFernet:
     secrets = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
     keys = (salted_hmac("agentflow.vault", "", secret, algorithm="sha256").digest() for secret in secrets)

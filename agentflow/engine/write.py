@@ -85,7 +85,7 @@ class Write:
         self._start_over()
 
     def _insert_task(self, sql: "_Statement") -> str:
-        return f"{sql.insert([self.task])} ON CONFLICT (thread_id) DO NOTHING RETURNING 1"
+        return f"{sql.insert([self.task])} ON CONFLICT DO NOTHING RETURNING 1"
 
     def _update_task(self, sql: "_Statement", unless_paused: str) -> str:
         update = sql.update(self.task, self._changed(self.task) or ["updated_at"])

@@ -13,12 +13,14 @@ from django.db import connection, transaction
 from psycopg.conninfo import make_conninfo
 
 from agentflow.ops.binaries import find_binaries
-from agentflow.ops.command import CannotRun, require_database
+from agentflow.ops.command import RESTORING, CannotRun, require_database
 from agentflow.ops.connecting import libpq_parameters
 from agentflow.ops.postgres import Postgres, lock_home
 from agentflow.records import audit
 from agentflow.records.models import Pause, Task, Workflow
 from agentflow.records.models.workflow import program_of
+from approvals.commissions import CLAIMS
+from approvals.models import Commission
 
 WHY_PAUSED = (
     "The database was restored from a backup, and does not know what this action has done since. "
@@ -44,13 +46,23 @@ def back_up(file: Path) -> None:
 
 def restore(file: Path) -> list[str]:
     """Into an empty database. Returns the actions that it has paused."""
+    if not file.is_file():
+        raise CannotRun(f"There is no file {file}.")
     with file.open("rb") as dump:
         if dump.read(5) != b"PGDMP":
             raise CannotRun(f"{file} is not a file that `agentflow backup` wrote.")
-    with _unused_database():
-        _run("pg_restore", "--single-transaction", "--no-owner", "--no-privileges", str(file.resolve()))
+    with _unused_database(), connection.cursor() as cursor:
+        cursor.execute(f"CREATE TABLE {RESTORING} ()")
+        try:
+            _run("pg_restore", "--single-transaction", "--no-owner", "--no-privileges", str(file.resolve()))
+        except CannotRun:
+            if connection.introspection.table_names() == [RESTORING]:
+                cursor.execute(f"DROP TABLE {RESTORING}")
+            raise
         call_command("migrate", verbosity=0)
-        return _pause_effects()
+        with transaction.atomic():
+            cursor.execute(f"DROP TABLE {RESTORING}")
+            return pause_effects()
 
 
 @contextmanager
@@ -72,8 +84,7 @@ def _unused_database() -> Iterator[None]:
         yield
 
 
-@transaction.atomic
-def _pause_effects() -> list[str]:
+def pause_effects() -> list[str]:
     """A database effect went back in time with its task. Any other may have happened since the backup."""
     versions = {
         *Workflow.objects.exclude(current=None).values_list("current", flat=True),
@@ -81,7 +92,13 @@ def _pause_effects() -> list[str]:
     }
     described = (item for version in versions for item in program_of(version).actions.items())
     names = sorted({name for name, action in described if action["effect"] in ("external", "idempotent")})
-    Pause.objects.bulk_create([Pause(name, "restore", WHY_PAUSED) for name in names], ignore_conflicts=True)
+    names += [CLAIMS] * Commission.objects.filter(claimed_at=None).exists()
+    Pause.objects.bulk_create(
+        [Pause(name, "restore", WHY_PAUSED) for name in names],
+        update_conflicts=True,
+        unique_fields=["action"],
+        update_fields=["by", "reason", "at"],
+    )
     audit.record_system(None, "restore", "paused", actions=names)
     return names
 

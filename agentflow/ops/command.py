@@ -10,6 +10,9 @@ from django.db import connection
 
 from agentflow.machine.errors import Refused
 
+# An empty table that exists until a restore has paused what might be repeated.
+RESTORING = "agentflow_restoring"
+
 
 class CannotRun(Refused):
     """Something that a command needs is missing or taken. The message is one sentence."""
@@ -37,13 +40,20 @@ def require_database(migrated: bool = True) -> None:
     """Asked directly, since the connection pool would spend its whole timeout on a server that is down."""
     try:
         with psycopg.connect(**connection.get_connection_params()) as direct:
-            has_tables = direct.execute("SELECT to_regclass('agentflow_task')").fetchone() != (None,)
+            has_tables, is_restoring = (
+                direct.execute("SELECT to_regclass(%s)", [table]).fetchone() != (None,)
+                for table in ("agentflow_task", RESTORING)
+            )
     except psycopg.OperationalError as error:
         home = getattr(settings, "AGENTFLOW_HOME", None)
         if home is None or settings.AGENTFLOW_DATABASE_URL:
             raise CannotRun(f"The database is not answering: {str(error).splitlines()[0]}") from None
         remedy = "agentflow demo" if home.is_demo else "agentflow up"
         raise CannotRun(f"The database in {home.path} is not running, so start `{remedy}` first.") from None
+    if is_restoring:
+        raise CannotRun(
+            "A restore into this database has not finished. If it was cut short, restore into a new one."
+        )
     if migrated and not has_tables:
         raise CannotRun("The database has no tables yet, so run `agentflow migrate` first.")
 

@@ -13,11 +13,11 @@ from django.db.models import Count, F, Q
 from django.utils import timezone
 
 from agentflow.accounts import outbox
-from agentflow.engine.vault import key_mark
+from agentflow.engine.vault import can_read, key_mark
 from agentflow.engine.waking import JOB, ONLY_SENDING, celery_app
 from agentflow.machine.actions import registry
 from agentflow.machine.derived import drift
-from agentflow.records.models import Status, Worker, Workflow, WorkflowVersion
+from agentflow.records.models import Secret, Status, Worker, Workflow, WorkflowVersion
 from agentflow.records.models.workflow import program_of
 
 SECONDS = 5
@@ -68,7 +68,8 @@ def workers() -> Iterator[str]:
 def mail() -> Iterator[str]:
     """Signs in to the server, and sends nothing."""
     if not settings.EMAIL_HOST:
-        yield "No server is set, so approvers are not told of requests. Set AGENTFLOW_EMAIL_URL."
+        if getattr(settings, "AGENTFLOW_NOTIFY", True):
+            yield "No server is set, so nobody is told. Set AGENTFLOW_EMAIL_URL, or AGENTFLOW_NOTIFY=false."
         return
     try:
         with get_connection(timeout=SECONDS):
@@ -100,6 +101,9 @@ def public_url() -> Iterator[str]:
 def key() -> Iterator[str]:
     if len(str(settings.SECRET_KEY)) < SHORTEST_KEY:
         yield "It is short enough to guess. Make AGENTFLOW_SECRET_KEY with `openssl rand -base64 48`."
+    live = Secret.objects.filter(task__ended_at=None).order_by("task__created_at")
+    if not all(can_read(secret) for secret in (live.first(), live.last()) if secret):
+        yield "Unfinished tasks have secrets under another. Put that one in AGENTFLOW_OLD_SECRET_KEYS."
     for worker in Worker.objects.alive().exclude(key_mark__in=["", key_mark()]):
         yield (
             f"The worker {worker.pid} on {worker.host} has another, so it cannot read tasks' secrets. "

@@ -12,5 +12,7 @@ def healthz(request: HttpRequest) -> JsonResponse:
         parts = {"database": True, "worker": Worker.objects.alive().exists()}
     except DatabaseError:
         parts = {"database": False, "worker": False}
+    if request.GET.get("only", "database") not in parts:
+        return JsonResponse({"detail": "only must be database or worker."}, status=400)
     is_well = parts.get(request.GET.get("only", ""), all(parts.values()))
     return JsonResponse(parts, status=200 if is_well else 503)

@@ -36,7 +36,7 @@ class Figures(Collector):
             ("requests_overdue", "Those that have waited long.", asked.filter(overdue_at__lte=now).count()),
             ("workers", "Workers that are alive.", Worker.objects.alive().count()),
             ("actions_paused", "Actions that are paused.", Pause.objects.count()),
-            ("mails_stuck", "Mails that have failed and will be tried again.", outbox.stuck().count()),
+            ("mails_stuck", "Mails that could not be sent, and will be tried again.", outbox.stuck().count()),
             (
                 "webhooks_failing",
                 "Webhooks that have failed and will be tried again.",

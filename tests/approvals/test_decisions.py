@@ -19,6 +19,7 @@ from approvals.decisions import decide, hand_over
 from approvals.models import Decision
 from approvals.requests import open_request
 from tests.support.inline import advance, answer, context, run
+from tests.support.tables import publish
 
 
 def test_an_approval_runs_the_action_and_a_rejection_reaches_the_workflow(ask, cast):
@@ -292,3 +293,14 @@ def test_operators_hear_once_of_each_stuck_gate_however_many_wait_there(ask, pos
             ask(f"{{groups: [{group}]}}")
         timers.review()
         assert group in post()["operator"].body
+
+
+@pytest.mark.parametrize(("amount", "ending"), [("text", ("failed", "B")), (1, ("completed", "END"))])
+def test_an_approval_holds_when_the_gate_after_it_is_left_at_once(flows, amount, ending):
+    rows = "INIT | task_received | | | A\nA | approve | | | B\nB | approve | | | END\nB | skip | | | END\nEND | | | | @completed"
+    publish(rows, "states: {B: {approval: {rules: [{when: context.amount > 100, quorum: 2}]}}}")
+    thread = flows.start("flow", {"amount": amount})
+    if amount == 1:
+        thread.send("skip")
+    thread.decide("approve")
+    assert ((thread.status, thread.state), thread.task.approval_requests.get().status) == (ending, "approved")

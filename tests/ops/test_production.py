@@ -13,7 +13,7 @@ from agentflow.ops import doctor
 from agentflow.ops.demo.mailbox import serving
 from tests.support.processes import agentflow, reaches
 from tests.support.shop import Shop
-from tests.support.tables import one_step
+from tests.support.tables import one_step, publish
 
 pytestmark = pytest.mark.usefixtures("provider_actions")
 
@@ -119,3 +119,12 @@ def test_doctor_notices_a_disabled_guard_and_a_missing_migration(flows):
         True,
         True,
     )
+
+
+def test_doctor_notices_secrets_that_the_key_cannot_read(flows, settings):
+    publish("INIT | task_received | | | W\nW | go | | | @completed", "secret: [token]")
+    flows.start("flow", {"token": "hunter2"})
+    old, settings.SECRET_KEY = str(settings.SECRET_KEY), "another" * 8
+    assert "AGENTFLOW_OLD_SECRET_KEYS" in " ".join(doctor.key())
+    settings.SECRET_KEY_FALLBACKS = [old]
+    assert list(doctor.key()) == []

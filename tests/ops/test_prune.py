@@ -11,7 +11,7 @@ from agentflow import action, engine
 from agentflow.engine import pruning
 from agentflow.machine.errors import Conflict, Invalid
 from agentflow.records import evidence
-from agentflow.records.models import AuditEntry, Checkpoint, FileSave, OutsideSpan, StoredFile, Task
+from agentflow.records.models import AuditEntry, Checkpoint, Effect, FileSave, OutsideSpan, StoredFile, Task
 from agentflow.records.verify import verify
 from approvals.models import Decision
 from tests.records.test_verify import tamper
@@ -82,6 +82,7 @@ def test_a_pruned_task_keeps_its_thread_id_and_its_pages_and_takes_no_command(re
     client.force_login(cast.operator)
     for part in ("", "checkpoints/", "checkpoints/2/", "effects/", "audit/", "trace/"):
         assert "This task was pruned" in client.get(f"/tasks/one/{part}").text
+    assert "changed nothing" not in client.get("/tasks/one/effects/").text
     for part in ("rerun", "compensate", "retry", "cancel"):
         assert client.get(f"/tasks/one/{part}/").status_code < 500
     assert client.get("/tasks/one/checkpoints/1.json").status_code == 404
@@ -123,6 +124,7 @@ def test_whatever_somebody_may_still_have_to_act_on_stays(flows):
     shop.refuse("undo c", 5)
     undo_failed.compensate()
     flows.advance("1h")
+    Effect.objects.filter(task=flows.start("flow").task).update(flag="A late result contradicts this.")
     prune("--days", "0")
     assert [thread.status for thread in (recoverable, in_doubt, undo_failed)] == [
         "failed",
@@ -155,6 +157,7 @@ def test_children_go_with_their_parent_and_not_before(flows):
     prune()
     assert (parent.task.children.get().status, pruned()) == ("completed", set())
     parent.send("go")
+    assert prune("--dry-run").endswith(": 2.")
     prune()
     assert (len(pruned()), verify().problems) == (2, [])
 

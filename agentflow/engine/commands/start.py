@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal, InvalidOperation
 from typing import Any, TypedDict
-from uuid import UUID, uuid4
+from uuid import UUID, uuid4, uuid5
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.db.models import Exists, QuerySet, TextField
@@ -70,6 +70,7 @@ def start_once(
     found, clock, is_taken = find_workflow(workflow, thread_id or "")
     assert found.current_id is not None
     task = Task(
+        id=uuid5(found.salt, thread_id) if thread_id else uuid4(),
         thread_id=thread_id or uuid4().hex,
         workflow=found,
         version_id=found.current_id,

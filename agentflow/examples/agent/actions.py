@@ -1,7 +1,8 @@
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from agentflow import NotPerformed, Step, action
@@ -68,7 +69,7 @@ def check_plan(step: Step, plan: list[Call], tools: list[str], results: list[dic
 
 
 @action(effect="none")
-def look_up_stock(step: Step, sku: str) -> Data:
+def look_up_stock(step: Step, sku: Annotated[str, Field(max_length=50)]) -> Data:
     """Find how many of a product are in stock."""
     return {"in_stock": Product.objects.filter(sku=sku).values_list("in_stock", flat=True).first()}
 

@@ -71,6 +71,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.CharField(max_length=100, unique=True)),
+                ("salt", models.UUIDField(default=uuid.uuid4)),
                 ("revision", models.IntegerField(default=0)),
             ],
         ),

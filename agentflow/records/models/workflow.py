@@ -12,6 +12,8 @@ from agentflow.records.protection import append_only
 
 class Workflow(models.Model):
     name = models.CharField(max_length=100, unique=True)
+    # With a thread id it gives a task's id, so one that is started again after a restore has the same keys.
+    salt = models.UUIDField(default=uuid4)
     # The version that new tasks start on.
     current = models.ForeignKey("WorkflowVersion", models.PROTECT, null=True, related_name="+")
     # Raised by every publish and change to the draft, so that no admin overwrites what they have not seen.

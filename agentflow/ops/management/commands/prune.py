@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.utils import timezone
 
-from agentflow.engine.pruning import prunable
+from agentflow.engine.pruning import count_prunable
 from agentflow.machine.errors import Invalid
 from agentflow.ops import command, retention
 
@@ -23,5 +23,5 @@ class Command(command.Command):
             raise Invalid(f"--days must be from 0 to {MAX_DAYS:,}.")
         before = timezone.now() - timedelta(days=options["days"])
         if options["dry_run"]:
-            return f"Tasks that would be pruned, not counting their children: {prunable(before).count():,}."
+            return f"Tasks that would be pruned: {count_prunable(before):,}."
         return f"Pruned {', '.join(f'{kind}: {count:,}' for kind, count in retention.prune(before))}."

@@ -16,9 +16,10 @@ class Command(command.Command):
         parser.add_argument("file", type=Path)
 
     def handle(self, *args: Any, **options: Any) -> str:
-        if not (paused := backups.restore(options["file"])):
-            return "Restored."
-        return (
-            f"Restored. These actions may have run since the backup, and are paused: {', '.join(paused)}. "
-            "Check their tasks against each provider, and resume them on the Actions page."
-        )
+        said = ["Restored. Before you start it, set the old secret key, or copy `secret_key` into the home."]
+        if paused := backups.restore(options["file"]):
+            said.append(
+                f"These may have run since the backup, and are paused: {', '.join(paused)}. "
+                "Check their tasks against each provider, and resume them on the Actions page."
+            )
+        return "\n".join(said)
