@@ -13,7 +13,7 @@ from django_fsm import RETURN_VALUE, FSMField, transition
 from agentflow.machine.events import ANSWERED, APPROVE, REJECT
 from agentflow.machine.gates import Request, covers
 from agentflow.machine.table import EVERYTHING, Policy
-from agentflow.records.fields import JSONText
+from agentflow.records.fields import Hash, JSONText
 from agentflow.records.models import Task
 from agentflow.records.protection import HasLifecycle, append_only, follows, no_truncate
 
@@ -200,7 +200,7 @@ class Decision(models.Model):
     # An event's name, or "edit" for an edit that took the request out of its author's hands.
     decision = models.CharField(max_length=20)
     revision = models.IntegerField()
-    digest = models.CharField(max_length=64)
+    digest = Hash()
     comment = JSONText()
     # By path, what was put in and what had been there.
     edits = JSONText(null=True)

@@ -116,7 +116,7 @@ class Migration(migrations.Migration):
                 ),
                 ("decision", models.CharField(max_length=20)),
                 ("revision", models.IntegerField()),
-                ("digest", models.CharField(max_length=64)),
+                ("digest", agentflow.records.fields.Hash()),
                 ("comment", agentflow.records.fields.JSONText()),
                 ("edits", agentflow.records.fields.JSONText(null=True)),
                 ("replaced", agentflow.records.fields.JSONText(null=True)),

@@ -9,7 +9,7 @@ from django_fsm import FSMField, transition
 
 from agentflow.machine.errors import Invalid
 from agentflow.machine.values import Data, digest
-from agentflow.records.fields import JSONText, money
+from agentflow.records.fields import Hash, JSONText, money
 from agentflow.records.models.task import Task
 from agentflow.records.protection import HasLifecycle, Lifecycle, append_only, follows, no_truncate
 
@@ -22,7 +22,7 @@ class Grant(models.Model):
     gate = models.CharField(max_length=100)
     # None when a request has it. Read it with `approved`.
     subject = JSONText(null=True)
-    digest = models.CharField(max_length=64)
+    digest = Hash()
     # None when the gate's policy granted it by itself.
     approval_id = models.UUIDField(null=True)
     by = JSONText()

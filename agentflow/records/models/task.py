@@ -8,7 +8,7 @@ from django.db.models import Q
 from django_fsm import FSMField, transition
 
 from agentflow.machine.program import Program
-from agentflow.records.fields import JSONText, money
+from agentflow.records.fields import Hash, JSONText, money
 from agentflow.records.models.workflow import Workflow, WorkflowVersion, program_of
 from agentflow.records.protection import HasLifecycle, Lifecycle, follows, no_truncate
 
@@ -80,7 +80,7 @@ class Task(HasLifecycle):
     # It has ended, and its parent or its children are still to hear of it.
     has_news = models.BooleanField(default=False)
     # Tells a repeated start from a different one with the same thread id.
-    request_digest = models.CharField(max_length=64)
+    request_digest = Hash()
     created_at = models.DateTimeField()
     updated_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True)
@@ -101,9 +101,9 @@ class Task(HasLifecycle):
     behind = models.IntegerField(default=0)
     # The heads of both chains are kept here, so that a cut-off tail shows.
     sequence = models.IntegerField(default=-1)
-    checkpoint_hash = models.CharField(max_length=64, default="")
+    checkpoint_hash = Hash(default="")
     audit_sequence = models.IntegerField(default=-1)
-    audit_hash = models.CharField(max_length=64, default="")
+    audit_hash = Hash(default="")
 
     # No rewind restores these four.
     budget = money(null=True)
