@@ -30,8 +30,8 @@ class Hash(AnyField):
     def get_internal_type(self) -> str:
         return "BinaryField"
 
-    def from_db_value(self, value: bytes, *_: Any) -> str:
-        return value.hex()
+    def from_db_value(self, value: bytes | None, *_: Any) -> str | None:
+        return None if value is None else value.hex()
 
     def get_prep_value(self, value: str) -> str:
         return rf"\x{value}"
