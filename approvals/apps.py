@@ -11,9 +11,9 @@ class ApprovalsConfig(AppConfig):
         from agentflow.engine import duties, gates
         from agentflow.records.models import Grant
         from approvals import letters, timers
-        from approvals.requests import RequestGates, by_id
+        from approvals.requests import RequestGates, subjects
 
         gates.register(RequestGates())
-        Grant.subject_of_request = lambda approval_id: by_id(approval_id).subject
+        Grant.subjects_of_requests = subjects
         duties.registered.update({timers.fire: timers.FIRE_SECONDS, timers.review: timers.REVIEW_SECONDS})
         outbox.composers.update(letters.COMPOSERS)

@@ -9,6 +9,7 @@ from agentflow.engine import webhooks
 from agentflow.engine.write import Write
 from agentflow.machine import events
 from agentflow.machine.gates import Request
+from agentflow.machine.values import Data
 from agentflow.records.models import Task, Webhook
 from agentflow.records.prepared import Given, Prepared
 from approvals import notices
@@ -51,6 +52,10 @@ def _news(what: str, approval: ApprovalRequest, now: datetime) -> list[Webhook]:
     data = {name: getattr(approval, name) for name in ("status", "title", "digest", "groups", "quorum")}
     data |= {"id": str(approval.pk), "thread_id": approval.task.thread_id, "offered": approval.offered}
     return webhooks.about(f"approval.{what}", data, now)
+
+
+def subjects(ids: list[UUID]) -> dict[UUID, Data]:
+    return dict(ApprovalRequest.objects.filter(pk__in=ids).values_list("pk", "subject"))
 
 
 def by_id(approval_id: UUID) -> ApprovalRequest:

@@ -2,7 +2,6 @@ from typing import Any
 
 from django.conf import settings
 from django.db import connections, transaction
-from pgmq.install import get_embedded_install_sql
 
 
 def install_broker(using: str, **_: Any) -> None:
@@ -12,4 +11,6 @@ def install_broker(using: str, **_: Any) -> None:
     with transaction.atomic(using), connections[using].cursor() as cursor:
         cursor.execute("SELECT to_regclass('pgmq.meta')")
         if cursor.fetchone() == (None,):
+            from pgmq.install import get_embedded_install_sql  # Slow to import, and needed once.
+
             cursor.execute(get_embedded_install_sql())

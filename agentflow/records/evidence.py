@@ -29,7 +29,11 @@ def export(task: Task) -> str:
     effects = task.effects.filter(key__in=[d["key"] for d in details if "arguments" in d]).order_by(
         "position"
     )
-    subjects = {str(grant.pk): grant.approved() for grant in grants}
+    asked = Grant.subjects_of_requests([grant.approval_id for grant in grants if grant.approval_id])
+    subjects = {
+        str(grant.pk): grant.approved(asked[grant.approval_id] if grant.approval_id else None)
+        for grant in grants
+    }
     approved = StoredFile.objects.filter(pk__in=[f.sha256 for f in files_in(subjects) if f.sha256.isalnum()])
     document = {
         "format": FORMAT,

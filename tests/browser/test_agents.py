@@ -8,9 +8,8 @@ from tests.support.processes import agentflow
 PLAN = '[{"name": "issue_credit", "args": {"customer": "Initech", "euros": 12}}]'
 
 
-def test_a_typed_plan_an_outside_request_and_the_api_page(spawn, sign_in, look, tmp_path, monkeypatch):
+def test_a_typed_plan_an_outside_request_and_the_api_page(demo, sign_in, look, tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    demo = spawn("demo", "--port", 0, home=tmp_path).ready()
     page = sign_in(demo, "demo")
     page.goto("/start/?workflow=agent")
     expect(page.get_by_text("No model is set up, so")).to_be_visible()

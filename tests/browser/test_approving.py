@@ -26,8 +26,7 @@ def link_in(mail):
 
 
 @WIDTHS
-def test_from_the_inbox_to_a_decision(spawn, sign_in, look, tmp_path, width, scheme):
-    demo = spawn("demo", "--port", 0, home=tmp_path).ready()
+def test_from_the_inbox_to_a_decision(demo, sign_in, look, tmp_path, width, scheme):
     page = sign_in(demo, "approver", width, color_scheme=scheme, timezone_id="Asia/Tokyo")
     reports = page.get_by_role("link", name="Send sales-q")
     expect(reports).to_have_count(3)
@@ -88,8 +87,7 @@ def test_from_the_inbox_to_a_decision(spawn, sign_in, look, tmp_path, width, sch
 
 
 @WIDTHS
-def test_from_the_mailbox_to_a_link_to_a_decision(spawn, sign_in, browse, look, tmp_path, width, scheme):
-    demo = spawn("demo", "--port", 0, home=tmp_path).ready()
+def test_from_the_mailbox_to_a_link_to_a_decision(demo, sign_in, browse, look, tmp_path, width, scheme):
     mail = mail_to(Mailbox(Home(tmp_path).demo.mailbox), "approver", "sales-q4")
     reader = sign_in(demo, "demo", width, color_scheme=scheme)
     for name, path in [("people", "/people/"), ("person", "/people/approver/"), ("mailbox", "/mailbox/")]:

@@ -13,8 +13,7 @@ def approve(page, title):
     page.get_by_role("button", name="Approve").click()
 
 
-def test_a_second_gate_reaches_new_tasks_and_leaves_a_waiting_one_alone(spawn, sign_in, look, tmp_path):
-    demo = spawn("demo", "--port", 0, home=tmp_path).ready()
+def test_a_second_gate_reaches_new_tasks_and_leaves_a_waiting_one_alone(demo, sign_in, look, tmp_path):
     page, phone = sign_in(demo, "demo"), sign_in(demo, "demo", 390, color_scheme="dark")
     page.get_by_role("link", name="Workflows").click()
     look(page, "workflows")

@@ -17,8 +17,7 @@ def has_status(page, status):
     expect(page.locator("h1 .status")).to_have_text(status)
 
 
-def test_each_command(spawn, sign_in, look, tmp_path):
-    demo = spawn("demo", "--port", 0, home=tmp_path).ready()
+def test_each_command(demo, sign_in, look, tmp_path):
     page, colleague = sign_in(demo, "operator"), sign_in(demo, "demo")
 
     colleague.goto("/tasks/report-q1-north/cancel/")
@@ -124,8 +123,8 @@ PAGES = {
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1440, "light"), (390, "dark")])
-def test_every_page_is_accessible(spawn, sign_in, look, tmp_path, width, scheme):
-    page = sign_in(spawn("demo", "--port", 0, home=tmp_path).ready(), "operator", width, color_scheme=scheme)
+def test_every_page_is_accessible(demo, sign_in, look, width, scheme):
+    page = sign_in(demo, "operator", width, color_scheme=scheme)
     assert all(int(number) for number in page.locator(".tiles b").all_inner_texts())
     for name, path in PAGES.items():
         page.goto(path)

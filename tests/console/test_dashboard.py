@@ -89,7 +89,7 @@ def test_with_many_tasks_failures_show_at_once_and_the_totals_follow_and_are_kep
         True,
     )
     assert "Completed1" in words(operator.get("/dashboard/", headers=HTMX))
-    report("also done", {}), report("b")
+    report("also-done", {}), report("b")
     later = words(operator.get("/dashboard/"))
     assert ("2 Failed" in later, "Completed1" in later, "as of the last half minute" in later) == (
         True,

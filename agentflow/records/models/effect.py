@@ -29,7 +29,7 @@ class Grant(models.Model):
     at = models.DateTimeField()
 
     # Set by the app that keeps requests.
-    subject_of_request: ClassVar[Callable[[UUID], Data]]
+    subjects_of_requests: ClassVar[Callable[[list[UUID]], dict[UUID, Data]]]
 
     class Meta:
         triggers = append_only()
@@ -40,7 +40,7 @@ class Grant(models.Model):
             return dict(self.subject)
         if likely is not None and digest(likely) == self.digest:
             return likely
-        if digest(subject := Grant.subject_of_request(self.approval_id)) != self.digest:
+        if digest(subject := Grant.subjects_of_requests([self.approval_id])[self.approval_id]) != self.digest:
             raise Invalid(f"The request that {self.gate} approved has been altered.")
         return subject
 
