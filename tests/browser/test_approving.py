@@ -87,7 +87,8 @@ def test_from_the_inbox_to_a_decision(demo, sign_in, look, tmp_path, width, sche
 
 
 @WIDTHS
-def test_from_the_mailbox_to_a_link_to_a_decision(demo, sign_in, browse, look, tmp_path, width, scheme):
+def test_from_the_mailbox_to_a_link_to_a_decision(spawn, sign_in, browse, look, tmp_path, width, scheme):
+    demo = spawn("demo", "--port", 0, home=tmp_path).ready()  # A fresh one, since its links name its port.
     mail = mail_to(Mailbox(Home(tmp_path).demo.mailbox), "approver", "sales-q4")
     reader = sign_in(demo, "demo", width, color_scheme=scheme)
     for name, path in [("people", "/people/"), ("person", "/people/approver/"), ("mailbox", "/mailbox/")]:
