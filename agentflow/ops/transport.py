@@ -1,3 +1,5 @@
+from typing import Any
+
 from kombu.transport import pgmq
 from psycopg import errors
 
@@ -10,3 +12,7 @@ class Transport(pgmq.Transport):
         errors.UniqueViolation,
         errors.InternalError,
     )
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        # Celery looks at whether it has been told to stop only between these calls, and asks for 2 s.
+        super().drain_events(connection, timeout and min(timeout, 0.2))
