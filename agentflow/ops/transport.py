@@ -13,6 +13,6 @@ class Transport(pgmq.Transport):
         errors.InternalError,
     )
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         # Celery looks at whether it has been told to stop only between these calls, and asks for 2 s.
-        super().drain_events(connection, timeout and min(timeout, 0.2))
+        super().drain_events(connection, timeout and min(timeout, 0.2))  # type: ignore[no-untyped-call]
