@@ -5,6 +5,9 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 from celery import Celery, current_app
 from django.conf import settings
@@ -13,8 +16,6 @@ from django.utils.module_loading import import_string
 JOB = "agentflow.wake"
 # After a wake-up, the next waits this long. One drains all the work that is due, so a burst needs few.
 REST_SECONDS = 0.05
-# With `use_notify`, pgmq's transport would make its trigger again, and race the workers for it.
-ONLY_SENDING = {"max_retries": 0, "use_notify": False}
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +24,15 @@ def celery_app() -> Celery:
     path = getattr(settings, "AGENTFLOW_CELERY_APP", None)
     app: Celery = import_string(path) if path else current_app
     return app
+
+
+@contextmanager
+def line_to_broker() -> Iterator[Callable[[], object]]:
+    """Yields what sends one wake-up. Nothing is retried."""
+    app = celery_app()
+    # With `use_notify`, pgmq's transport would make its trigger again, and race the workers for it.
+    with app.connection_for_write(transport_options={"max_retries": 0, "use_notify": False}) as broker:
+        yield partial(app.send_task, JOB, connection=broker, retry=False, ignore_result=True)
 
 
 class _Publisher:
@@ -35,14 +45,14 @@ class _Publisher:
         atexit.register(self.close)
 
     def run(self) -> None:
-        app, failing = celery_app(), False
+        failing = False
         while self._next_wanted():
             try:
-                with app.connection_for_write(transport_options=ONLY_SENDING) as broker:
-                    app.send_task(JOB, connection=broker, retry=False, ignore_result=True)
+                with line_to_broker() as send_wake_up:
+                    send_wake_up()
                     failing = False
                     while self._next_wanted():
-                        app.send_task(JOB, connection=broker, retry=False, ignore_result=True)
+                        send_wake_up()
             except Exception as error:
                 if not failing and not self.closing:
                     logger.warning("The broker takes no wake-ups, so work waits for the sweep: %s", error)

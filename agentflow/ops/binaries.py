@@ -14,7 +14,7 @@ from typing import Any
 
 import platformdirs
 
-from agentflow.ops.command import CannotRun
+from agentflow.ops.command import CannotRun, cause_of
 
 OLDEST, FETCHED = 14, 17
 CHANNEL = "conda-forge"
@@ -64,9 +64,8 @@ def find_binaries(major: int | None, account: pwd.struct_passwd | None) -> Path:
         if not _version(prefix / "bin", account):
             raise OSError(f"the copy in {prefix} does not run")
     except Exception as error:
-        cause = (str(error) or type(error).__name__).splitlines()[0][:200].rstrip(".")
         raise CannotRun(
-            f"{wanted} is not installed and could not be fetched ({cause}), "
+            f"{wanted} is not installed and could not be fetched ({cause_of(error)}), "
             "so install it or set AGENTFLOW_DATABASE_URL."
         ) from None
     return prefix / "bin"

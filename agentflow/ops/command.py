@@ -58,6 +58,11 @@ def require_database(migrated: bool = True) -> None:
         raise CannotRun("The database has no tables yet, so run `agentflow migrate` first.")
 
 
+def cause_of(error: Exception) -> str:
+    """Short enough to go in brackets inside a sentence."""
+    return (str(error) or type(error).__name__).splitlines()[0][:200].rstrip(".")
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise ArgumentTypeError(f"must be a whole number above 0, not {text!r}")

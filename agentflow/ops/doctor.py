@@ -14,9 +14,10 @@ from django.utils import timezone
 
 from agentflow.accounts import outbox
 from agentflow.engine.vault import can_read, key_mark
-from agentflow.engine.waking import JOB, ONLY_SENDING, celery_app
+from agentflow.engine.waking import line_to_broker
 from agentflow.machine.actions import registry
 from agentflow.machine.derived import drift
+from agentflow.ops.command import cause_of
 from agentflow.records.models import Secret, Status, Worker, Workflow, WorkflowVersion
 from agentflow.records.models.workflow import program_of
 
@@ -46,12 +47,11 @@ def database() -> Iterator[str]:
 
 
 def broker() -> Iterator[str]:
-    app = celery_app()
     try:
-        with app.connection_for_write(transport_options=ONLY_SENDING) as line:
-            app.send_task(JOB, connection=line, retry=False, ignore_result=True)
+        with line_to_broker() as send_wake_up:
+            send_wake_up()
     except Exception as error:
-        yield f"It takes no message, so work starts late ({_cause(error)}). Check AGENTFLOW_BROKER_URL."
+        yield f"It takes no message, so work starts late ({cause_of(error)}). Check AGENTFLOW_BROKER_URL."
 
 
 def workers() -> Iterator[str]:
@@ -75,7 +75,7 @@ def mail() -> Iterator[str]:
         with get_connection(timeout=SECONDS):
             pass
     except OSError as error:
-        yield f"{settings.EMAIL_HOST} cannot be used ({_cause(error)}). Check AGENTFLOW_EMAIL_URL."
+        yield f"{settings.EMAIL_HOST} cannot be used ({cause_of(error)}). Check AGENTFLOW_EMAIL_URL."
     if last := outbox.stuck().order_by("pk").last():
         yield f"Mails that have failed, and will be tried again: {outbox.stuck().count():,}. {last.error}"
 
@@ -90,7 +90,7 @@ def public_url() -> Iterator[str]:
         with httpx.Client(timeout=SECONDS, transport=httpx.HTTPTransport()) as client:
             response = client.get(url)
     except httpx.HTTPError as error:
-        yield f"{url} does not answer ({_cause(error)}). Check AGENTFLOW_PUBLIC_URL, which email links use."
+        yield f"{url} does not answer ({cause_of(error)}). Check AGENTFLOW_PUBLIC_URL, which email links use."
         return
     if response.is_redirect and response.headers["Location"] == url:
         yield f"{url} redirects to itself. The proxy must send `X-Forwarded-Proto: https`."
@@ -109,10 +109,6 @@ def key() -> Iterator[str]:
             f"The worker {worker.pid} on {worker.host} has another, so it cannot read tasks' secrets. "
             "Give every process the same AGENTFLOW_SECRET_KEY."
         )
-
-
-def _cause(error: Exception) -> str:
-    return (str(error) or type(error).__name__).splitlines()[0][:200].rstrip(".")
 
 
 def tables() -> Iterator[str]:
