@@ -145,14 +145,14 @@ class _Reply:
     def vote(self, decision: str, **said: Any) -> None:
         approval, caller = self.approval, self.caller
         vote = Decision(
-            request=approval,
+            request_id=approval.pk,
             revision=approval.revision,
             digest=approval.digest,
             decision=decision,
             comment=self.comment,
-            by=caller.user,
+            by_id=caller.user.pk,
             by_link=caller.link is not None,
-            delegate=caller.delegate,
+            delegate_id=caller.delegate and caller.delegate.pk,
             at=self.change.clock.now(),
             **said,
         )

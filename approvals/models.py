@@ -16,6 +16,7 @@ from agentflow.machine.table import EVERYTHING, Policy
 from agentflow.records.fields import Hash, JSONText
 from agentflow.records.models import Task
 from agentflow.records.protection import HasLifecycle, append_only, follows, no_truncate
+from agentflow.records.rows import Row
 
 
 class RequestStatus(models.TextChoices):
@@ -192,7 +193,7 @@ class ApprovalRequest(HasLifecycle):
         return outcome.value
 
 
-class Decision(models.Model):
+class Decision(Row):
     """One person's answer to one exact subject."""
 
     request = models.ForeignKey(ApprovalRequest, models.PROTECT, related_name="decisions", db_index=False)

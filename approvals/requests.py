@@ -34,7 +34,8 @@ class RequestGates:
 
 
 def draft(task: Task, request: Request) -> ApprovalRequest:
-    approval = ApprovalRequest(task=task, created_at=task.updated_at, deadline=task.deadline)
+    approval = ApprovalRequest(task_id=task.pk, created_at=task.updated_at, deadline=task.deadline)
+    approval.task = task
     if task.program.table.for_outside:
         approval.commission = Commission.objects.filter(pk=task.thread_id).first()
     approval.show(request, task.updated_at)

@@ -2,8 +2,6 @@
 
 from decimal import Decimal
 
-from django.db import connection
-
 from agentflow.engine import children, fates, grants, ledger, settling, winding
 from agentflow.engine.attempt import Attempt
 from agentflow.engine.change import Change
@@ -49,12 +47,16 @@ def _is_ready(change: Change) -> bool:
         Status.IN_DOUBT,
     ):
         return False  # The lifecycle has no short cut past `compensating`, so that is written first.
-    if not change.is_locked and (task.child_count if task.goal else change.snapshot.next == Next.CHILDREN):
-        return False  # Other tasks are written too, so this one is claimed afresh, under its lock.
-    if not task.action:
-        return True
-    # A `key=` is claimed under a lock, which a write outside a transaction cannot hold.
-    return task.action in registry and (connection.in_atomic_block or not registry[task.action].key)
+    if task.action and task.action not in registry:
+        return False
+    return change.has_transaction or not _needs_transaction(change)
+
+
+def _needs_transaction(change: Change) -> bool:
+    """To write other tasks too, or to claim a `key=` under a lock. Such a task is taken afresh, by itself."""
+    task = change.task
+    has_children = task.child_count if task.goal else change.snapshot.next == Next.CHILDREN
+    return bool(has_children or (task.action and registry[task.action].key))
 
 
 def _begin(change: Change, worker_id: int) -> Attempt | None:

@@ -1,30 +1,31 @@
 """Changes to one task, made in memory and then written together."""
 
 import logging
+import operator
 import random
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 from uuid import UUID, uuid4
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.postgres.expressions import ArraySubquery
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 
-from agentflow.engine import gates, webhooks
+from agentflow.engine import gates, statement, webhooks
 from agentflow.engine.clock import Clock, ClockTimestamp
+from agentflow.engine.statement import Execute
 from agentflow.engine.vault import Vault
 from agentflow.engine.waking import wake_workers
-from agentflow.engine.write import Write
+from agentflow.engine.write import Fenced, Write
 from agentflow.machine import events, transition
 from agentflow.machine.calls import Call
 from agentflow.machine.errors import Conflict, Invalid, NotFound, TooLarge
 from agentflow.machine.events import Event
 from agentflow.machine.gates import request_at
-from agentflow.machine.snapshot import ASKS, RUNS_AN_ACTION, WAITS, Next, Snapshot
+from agentflow.machine.snapshot import ASKS, RUNS_AN_ACTION, WAITS, Next, Snapshot, replace
 from agentflow.machine.values import Data, digest, storable_text
 from agentflow.records import audit, checkpoints
 from agentflow.records.audit import SYSTEM
@@ -38,8 +39,8 @@ logger = logging.getLogger(__name__)
 class Change:
     def __init__(self, task: Task, clock: Clock, paused: Collection[str] = ()) -> None:
         self.paused = paused
-        # True from `lock_first` until its commit. A worker's later writes go without the lock.
-        self.is_locked = False
+        # It has the task's lock, in a transaction of its own. Most of a worker's writes go without.
+        self.has_transaction = False
         self.task, self.clock, self.program = task, clock, task.program
         self.write, self.history = Write(task), checkpoints.History(task)
         self.vault = Vault(self.write)
@@ -152,11 +153,13 @@ class Change:
     def explain(self, cause: str, reason: str) -> None:
         self.task.cause, self.task.reason = cause, storable_text(reason)
 
-    def commit(self, unless_paused: str = "") -> None:
-        """Raises `Fenced` if the task has been changed by anyone else, which a lock rules out."""
+    def commit(self, execute: Execute = statement.execute, unless_paused: str = "") -> None:
+        """Raises `Fenced` if anyone else has changed or locked the task, which a lock rules out."""
+        if self.write.pending:
+            commit_together([self], execute, unless_paused)
+
+    def _close(self) -> None:
         task = self.task
-        if not self.write.pending:
-            return
         task.updated_at = self.clock.now()
         if task._state.adding or task.status != self.write.stored("status"):
             self.write.add(*webhooks.about_status(task))
@@ -164,14 +167,16 @@ class Change:
         for gate_call in self._gate_calls:
             gate_call()
         self._gate_calls.clear()
-        entries = self.write.rows(AuditEntry) if logger.isEnabledFor(logging.INFO) else []
-        self.write.execute(unless_paused)
-        self.is_locked = False
-        self.history.mark_saved()
-        if entries:
-            transaction.on_commit(partial(_log, task.thread_id, entries))
+
+    def _reopen(self) -> None:
+        task = self.task
+        if logger.isEnabledFor(logging.INFO):
+            _once_committed(partial(_log, task.thread_id, self.write.rows(AuditEntry)))
         if task.due_at and task.due_at <= task.updated_at:
-            transaction.on_commit(wake_workers)
+            _once_committed(wake_workers)
+        self.has_transaction = False
+        self.write.start_over()
+        self.history.mark_saved()
 
     def _follow(self, now: Snapshot) -> None:
         task = self.task
@@ -246,6 +251,24 @@ class Change:
         return transition.transition(self.program, before, event, self.history, ran)
 
 
+def commit_together(
+    changes: Sequence[Change], execute: Execute = statement.execute, unless_paused: str = ""
+) -> None:
+    """Several need a transaction, since `Fenced` does not say which of them were written."""
+    for change in changes:
+        change._close()
+    written = execute([change.write.statement(unless_paused) for change in changes])
+    for change in changes:
+        if change.task.pk not in written:
+            raise Fenced
+        change._reopen()
+
+
+def _once_committed(call: Callable[[], None]) -> None:
+    # Outside a transaction, `on_commit` would take a connection only to find that out.
+    (transaction.on_commit if connection.in_atomic_block else operator.call)(call)
+
+
 def _log(thread_id: str, entries: list[AuditEntry]) -> None:
     for entry in entries:
         fields = {name: getattr(entry, name) for name in ("actor", "action", "result", "trace_id")}
@@ -261,10 +284,14 @@ class Lock:
     """`lock_first`, for a query that every task goes through."""
 
     def __init__(self, tasks: Callable[[], QuerySet[Task]], skip_locked: bool = False) -> None:
-        self._query = Prepared(lambda: _locking(tasks(), skip_locked))
+        self._query: Prepared[Any] = Prepared(lambda: _locking(tasks(), skip_locked))
 
     def first(self, *parameters: Any) -> Change | None:
         return _changing(self._query.first(*parameters))
+
+    def several(self, limit: int, *parameters: Any) -> list[Change]:
+        """They share the transaction, so none counts as having one."""
+        return [Change(task, Clock(task.clock), task.paused) for task in self._query.some(limit, *parameters)]
 
 
 def _locking(tasks: QuerySet[Task], skip_locked: bool) -> QuerySet[Task]:
@@ -277,7 +304,7 @@ def _changing(task: Any) -> Change | None:
     if task is None:
         return None
     change = Change(task, Clock(task.clock), task.paused)
-    change.is_locked = True
+    change.has_transaction = True
     return change
 
 

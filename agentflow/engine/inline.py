@@ -1,11 +1,14 @@
 """Running steps in the caller's own thread, for tests and the demo's samples."""
 
+from collections.abc import Sequence
+from uuid import UUID
+
 from django.db.models.functions import Now
 
-from agentflow.engine import sweep
+from agentflow.engine import claiming, statement, steps, sweep
 from agentflow.engine.attempt import Attempt
 from agentflow.engine.commands.batch import work_through_batches
-from agentflow.engine.steps import Stepper
+from agentflow.engine.statement import Statement
 from agentflow.records.models import Worker
 
 
@@ -16,14 +19,18 @@ class InlineHost:
     def may_continue(self) -> bool:
         return True
 
-    def may_keep_connection(self) -> bool:
-        return False
-
-    def took(self, attempt: Attempt, seconds: float) -> None:
-        """There is one thread, however long it takes."""
-
-    def hold(self, attempt: Attempt | None) -> None:
+    def hold(self, attempt: Attempt) -> None:
         """Nothing else runs meanwhile, so there is no lease to renew."""
+
+    def write(self, statements: Sequence[Statement]) -> set[UUID]:
+        return statement.execute(statements)
+
+    def run_one(self) -> bool:
+        """Run the task that has been due longest until it has to wait. False if none is due."""
+        claims = claiming.claim_together(self.worker_id, 1, but=[])
+        for turn in (*claims.turns, *(claiming.claim_alone(self.worker_id, each) for each in claims.apart)):
+            steps.run(self, turn)
+        return bool(claims.found)
 
     def run(self) -> None:
         """Do all that is due."""
@@ -36,7 +43,7 @@ class InlineHost:
             sweep.reclaim_lapsed()
             or sweep.spread_news()
             or sweep.fire_deadlines()
-            or Stepper(self).run_one()
+            or self.run_one()
             or work_through_batches()
         )
 

@@ -17,6 +17,9 @@ JOB = "agentflow.wake"
 # After a wake-up, the next waits this long. One drains all the work that is due, so a burst needs few.
 REST_SECONDS = 0.05
 
+# Workers that need no broker to hear of it.
+in_this_process: list[Callable[[], None]] = []
+
 logger = logging.getLogger(__name__)
 
 
@@ -79,6 +82,8 @@ _creating = threading.Lock()
 
 
 def wake_workers() -> None:
+    for wake in in_this_process:
+        wake()
     if not getattr(settings, "AGENTFLOW_WAKE_WORKERS", True):
         return
     with _creating:

@@ -1,7 +1,6 @@
 """The transition function: a program, a snapshot and an event give the one next snapshot."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from agentflow.machine import events
 from agentflow.machine.errors import Conflict
@@ -9,7 +8,7 @@ from agentflow.machine.events import Event
 from agentflow.machine.expressions import ExpressionError, compile_expression, evaluate_all, fill
 from agentflow.machine.program import Kind, Program
 from agentflow.machine.scope import Scope, reads_event
-from agentflow.machine.snapshot import RESUMABLE, Next, Place, Snapshot
+from agentflow.machine.snapshot import RESUMABLE, Next, Place, Snapshot, replace
 from agentflow.machine.table import CHECKPOINT, ENDINGS, Row, Table
 from agentflow.machine.values import Data
 

@@ -15,7 +15,8 @@ from psycopg import RawCursor
 M = TypeVar("M", bound=Model)
 
 # A plan that was made for a tiny table reads all of it, however it has grown, until the next ANALYZE.
-REPLAN_EVERY = 500
+# So a connection's plans are dropped after this many uses, and again each time that its uses double.
+FIRST_REPLAN = 512
 _uses: WeakKeyDictionary[object, int] = WeakKeyDictionary()
 
 
@@ -29,7 +30,7 @@ def run(sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         database.queries_log.append({"sql": sql, "time": "0"})
     with database.wrap_database_errors, RawCursor(database.connection) as cursor:
         _uses[database.connection] = uses = _uses.get(database.connection, 0) + 1
-        if uses % REPLAN_EVERY == 0:
+        if uses >= FIRST_REPLAN and uses.bit_count() == 1:
             cursor.execute("DISCARD PLANS", prepare=False)
         return cursor.execute(sql, parameters, prepare=True).fetchall()
 
@@ -48,15 +49,18 @@ class Prepared(Generic[M]):
         self.build = build
 
     def first(self, *parameters: Any) -> M | None:
+        return next(iter(self.some(1, *parameters)), None)
+
+    def some(self, limit: int, *parameters: Any) -> list[M]:
         model, compiler, sql, converters = self._compiled
-        for row in compiler.apply_converters(run(sql, parameters), converters):
-            found: M = model.from_db(compiler.using, self._names, row[: len(self._names)])
-            vars(found).update({name: row[n] for name, n in compiler.annotation_col_map.items()})
-            return found
-        return None
+        found = []
+        for row in compiler.apply_converters(run(f"{sql} LIMIT {limit:d}", parameters), converters):
+            found.append(model.from_db(compiler.using, self._names, row[: len(self._names)]))
+            vars(found[-1]).update({name: row[n] for name, n in compiler.annotation_col_map.items()})
+        return found
 
     def exists(self, *parameters: Any) -> bool:
-        return bool(run(f"SELECT FROM ({self._compiled[2]}) AS found", parameters))
+        return bool(run(f"SELECT FROM ({self._compiled[2]} LIMIT 1) AS found", parameters))
 
     @cached_property
     def _names(self) -> list[str]:
@@ -64,7 +68,7 @@ class Prepared(Generic[M]):
 
     @cached_property
     def _compiled(self) -> tuple[Any, Any, str, Any]:
-        rows = self.build()[:1]
+        rows = self.build()
         compiler = rows.query.get_compiler(DEFAULT_DB_ALIAS)
         sql, constants = compiler.as_sql()
         # Written into the SQL, or the plan could not rely on them to use a partial index.

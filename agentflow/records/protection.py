@@ -1,11 +1,14 @@
 """Triggers, and the base of every model whose status is a fixed lifecycle."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import pgtrigger
 from django.db import models
+
+from agentflow.records.rows import Row
 
 # For each status, those from which it can be reached.
 Lifecycle = Mapping[str, Sequence[str]]
@@ -46,11 +49,25 @@ def deleting_from(*tables: type[models.Model]) -> AbstractContextManager[None]:
 def follows(lifecycle: Lifecycle) -> pgtrigger.Trigger:
     """Backs django-fsm, which `update()` and SQL go around."""
     moves = [(str(old), str(new)) for new, sources in lifecycle.items() for old in sources if old != new]
-    changed = pgtrigger.Q(old__status__df=pgtrigger.F("new__status"))
-    return pgtrigger.FSM(name="lifecycle", field="status", transitions=moves, condition=changed)
+    targets = defaultdict(list)
+    for new, sources in lifecycle.items():
+        targets["|".join(sources)].append(new)
+    legal = "|".join(f"({sources})>({'|'.join(news)})" for sources, news in targets.items())
+    # Calling a trigger's function is slow, so it is called only to refuse.
+    illegal = f"OLD.status <> NEW.status AND OLD.status || '>' || NEW.status !~ '^({legal})$'"
+    trigger = pgtrigger.FSM(
+        name="lifecycle", field="status", transitions=moves, condition=pgtrigger.Condition(illegal)
+    )
+    trigger.operation = pgtrigger.UpdateOf("status")  # type: ignore[no-untyped-call]
+    return trigger
 
 
-class HasLifecycle(models.Model):
+def read_only(name: str, *columns: str) -> pgtrigger.Trigger:
+    operation = pgtrigger.UpdateOf(*columns)  # type: ignore[no-untyped-call]
+    return pgtrigger.ReadOnly(name=name, fields=list(columns), operation=operation)
+
+
+class HasLifecycle(Row):
     class Meta:
         abstract = True
 

@@ -289,11 +289,11 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="lifecycle",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    condition='WHEN (OLD."status" IS DISTINCT FROM (NEW."status"))',
+                    condition="WHEN (OLD.status <> NEW.status AND OLD.status || '>' || NEW.status !~ '^((open)>(approved|rejected|changes_requested|answered|expired|withdrawn))$')",
                     declare="DECLARE _is_valid_transition BOOLEAN;",
                     func='SELECT CONCAT(OLD."status", \':\', NEW."status") = ANY(\'{open:approved,open:rejected,open:changes_requested,open:answered,open:expired,open:withdrawn}\'::text[]) INTO _is_valid_transition; IF (_is_valid_transition IS FALSE AND OLD."status" IS DISTINCT FROM NEW."status") THEN RAISE EXCEPTION \'pgtrigger: Invalid transition of field "status" from "%" to "%" on table %\', OLD."status", NEW."status", TG_TABLE_NAME; ELSE RETURN NEW; END IF;',
-                    hash="a8e8c8890865513e88d8783216e9da4969e9b94c",
-                    operation="UPDATE",
+                    hash="046fda4f5ca3f6c9a42de13b76ce90ac23de158b",
+                    operation='UPDATE OF "status"',
                     pgid="pgtrigger_lifecycle_d9e2b",
                     table="agentflow_approvals_approvalrequest",
                     when="BEFORE",

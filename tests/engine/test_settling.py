@@ -2,7 +2,7 @@ import pytest
 from django.db import OperationalError
 
 from agentflow import NotPerformed, action, engine
-from agentflow.engine.write import Write
+from agentflow.engine import statement
 from agentflow.examples.models import Report
 from agentflow.machine.errors import Conflict, Invalid
 from tests.support.inline import Frozen, advance, context, run, states
@@ -253,23 +253,23 @@ def test_a_late_success_that_contradicts_a_resolution_is_flagged(retried_first):
 def test_losing_the_connection_around_a_steps_write_repeats_nothing_and_leaves_nothing_in_doubt(
     monkeypatch, committed
 ):
-    calls, execute = [], Write.execute
+    calls, execute = [], statement.execute
 
     @action(emits="done")
     def call(step, name: str):
         calls.append(name)
 
-    def lose_connection(write, *arguments):
-        monkeypatch.setattr(Write, "execute", execute)
+    def lose_connection(statements):
+        monkeypatch.setattr(statement, "execute", execute)
         if committed:
-            execute(write, *arguments)
+            execute(statements)
         raise OperationalError("server closed the connection")
 
     rows = "INIT | task_received | | | A\nA | done | | call | B | with: {name: \"'a'\"}\nB | done | | call | @completed | with: {name: \"'b'\"}"
     publish(rows, "backoff: 0")
     task = engine.start("flow", {})
     frozen = Frozen(task)
-    monkeypatch.setattr(Write, "execute", lose_connection)
+    monkeypatch.setattr(statement, "execute", lose_connection)
     while frozen.thaw():
         pass
     assert (run(task).status, calls, task.spans.count()) == ("completed", ["a", "b"], 2)

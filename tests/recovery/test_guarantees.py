@@ -19,8 +19,8 @@ from hypothesis.stateful import (
 
 from agentflow import engine
 from agentflow.engine import faults
+from agentflow.engine.claiming import due_tasks
 from agentflow.engine.faults import Point
-from agentflow.engine.steps import due_tasks
 from agentflow.machine.errors import Refused
 from agentflow.records.models import AuditEntry, Checkpoint, Effect, Span, Task
 from agentflow.records.verify import verify

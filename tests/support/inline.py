@@ -1,6 +1,6 @@
 """Running the engine in the test's own thread, with time moved by backdating rows."""
 
-from agentflow.engine.steps import Stepper
+from agentflow.engine import claiming, steps
 from agentflow.records import checkpoints
 from agentflow.records.models import Task
 from agentflow.testing.flows import InlineWorker
@@ -22,12 +22,11 @@ class Frozen:
 
     def __init__(self, task):
         self.worker = InlineWorker()
-        self.stepper = Stepper(self.worker)
-        _, self.turn = self.stepper.claim(Task.objects.filter(pk=task.pk))
+        self.turn = claiming.claim_alone(self.worker.worker_id, task.pk)
 
     def thaw(self):
         """Make the attempt. Returns the next, if the same write began one."""
-        self.turn = self.stepper.take(self.turn)
+        self.turn = steps.take(self.worker, self.turn)
         return self.turn
 
 

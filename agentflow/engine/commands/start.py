@@ -72,7 +72,7 @@ def start_once(
     task = Task(
         id=uuid5(found.salt, thread_id) if thread_id else uuid4(),
         thread_id=thread_id or uuid4().hex,
-        workflow=found,
+        workflow_id=found.pk,
         version_id=found.current_id,
         requester_id=by.pk if by else None,
         created_at=clock.now(),

@@ -11,9 +11,9 @@ from django.conf import settings
 
 from agentflow import engine
 from agentflow.accounts.roles import User
+from agentflow.engine.claiming import due_tasks
 from agentflow.engine.clock import Clock, ClockTimestamp
 from agentflow.engine.inline import InlineHost
-from agentflow.engine.steps import Stepper, due_tasks
 from agentflow.home import Home
 from agentflow.ops.demo.mailbox import Mailbox, serving
 from agentflow.records.models import Task
@@ -147,7 +147,7 @@ class Story:
         while task := due_tasks().annotate(clock=ClockTimestamp()).first():
             assert task.due_at is not None
             Clock.behind -= max(task.due_at - Clock(task.clock).now(), timedelta())
-            Stepper(self.host).run_one()
+            self.host.run_one()
 
     @contextmanager
     def outage(self) -> Iterator[None]:

@@ -8,9 +8,10 @@ from agentflow.machine.values import Data, dumps, sha256
 from agentflow.records.fields import Hash
 from agentflow.records.models.task import Task
 from agentflow.records.protection import append_only
+from agentflow.records.rows import Row
 
 
-class AuditEntry(models.Model):
+class AuditEntry(Row):
     """Who did what, with what result. Without a task it is on the system chain."""
 
     # Unchecked, as a checkpoint's is.

@@ -8,6 +8,7 @@ from agentflow.machine.values import dumps, sha256
 from agentflow.records.fields import Hash
 from agentflow.records.models.task import Task
 from agentflow.records.protection import append_only
+from agentflow.records.rows import Row
 
 # Raised when the meaning of a stored snapshot or delta changes.
 FORMAT = 1
@@ -17,7 +18,7 @@ IN_COLUMNS = ("state", "sequence", "next")
 IS_FAILURE = models.Q(next__in=["retry", "failed"])
 
 
-class Checkpoint(models.Model):
+class Checkpoint(Row):
     # Unchecked, which saves a query for each row: it is written with its task, and no task can be deleted.
     task = models.ForeignKey(
         Task, models.PROTECT, related_name="checkpoints", db_index=False, db_constraint=False

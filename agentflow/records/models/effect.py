@@ -11,10 +11,11 @@ from agentflow.machine.errors import Invalid
 from agentflow.machine.values import Data, digest
 from agentflow.records.fields import Hash, JSONText, money
 from agentflow.records.models.task import Task
-from agentflow.records.protection import HasLifecycle, Lifecycle, append_only, follows, no_truncate
+from agentflow.records.protection import HasLifecycle, Lifecycle, append_only, follows, no_truncate, read_only
+from agentflow.records.rows import Row
 
 
-class Grant(models.Model):
+class Grant(Row):
     """A gate approved this subject. Whether the grant still stands is in `Task.grants`."""
 
     id = models.UUIDField(primary_key=True, default=uuid4)
@@ -141,9 +142,7 @@ class Effect(HasLifecycle):
         ]
         triggers = [
             follows(LIFECYCLE),
-            pgtrigger.ReadOnly(
-                name="keeps_intent", fields=["task", "action", "key", "schema_hash", "arguments"]
-            ),
+            read_only("keeps_intent", "task_id", "action", "key", "schema_hash", "arguments"),
             pgtrigger.Protect(name="no_delete", operation=pgtrigger.Delete),
             no_truncate(),
         ]

@@ -6,9 +6,10 @@ from django.db import models
 from agentflow.records.fields import JSONText
 from agentflow.records.models.task import Task
 from agentflow.records.protection import append_only
+from agentflow.records.rows import Row
 
 
-class Span(models.Model):
+class Span(Row):
     """For diagnosis only. The engine never reads one."""
 
     id = models.UUIDField(primary_key=True, default=uuid4)

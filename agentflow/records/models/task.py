@@ -10,7 +10,7 @@ from django_fsm import FSMField, transition
 from agentflow.machine.program import Program
 from agentflow.records.fields import Hash, JSONText, money
 from agentflow.records.models.workflow import Workflow, WorkflowVersion, program_of
-from agentflow.records.protection import HasLifecycle, Lifecycle, follows, no_truncate
+from agentflow.records.protection import HasLifecycle, Lifecycle, follows, no_truncate, read_only
 
 
 class Status(models.TextChoices):
@@ -154,9 +154,7 @@ class Task(HasLifecycle):
             follows(LIFECYCLE),
             pgtrigger.Protect(name="no_delete", operation=pgtrigger.Delete),
             no_truncate(),
-            pgtrigger.ReadOnly(
-                name="keeps_version", fields=["thread_id", "workflow", "version", "requester"]
-            ),
+            read_only("keeps_version", "thread_id", "workflow_id", "version_id", "requester_id"),
             pgtrigger.Protect(
                 name="stays_ended",
                 operation=pgtrigger.Update,

@@ -1,0 +1,70 @@
+"""Taking the tasks that are due, and committing the intent of each one's next attempt."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from uuid import UUID
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import BooleanField, F, Func, QuerySet, UUIDField
+from django.db.models.functions import Now
+
+from agentflow.engine.change import Lock, commit_together, lock_first
+from agentflow.engine.containment import contained
+from agentflow.engine.intents import Intents, Turn
+from agentflow.machine.actions import registry
+from agentflow.records.models import Pause, Task
+from agentflow.records.prepared import Given
+
+
+@dataclass
+class Claims:
+    found: int = 0
+    turns: list[Turn] = field(default_factory=list)
+    # Tasks that are still due, and must each be taken with `claim_alone`.
+    apart: list[UUID] = field(default_factory=list)
+
+
+def due_tasks() -> QuerySet[Task]:
+    """A task whose action this process lacks is left to a worker that has it."""
+    due = Task.objects.filter(due_at__lte=Now(), action__in=["", *registry])
+    return due.exclude(action__in=Pause.objects.values("action")).order_by("due_at")
+
+
+@lru_cache(maxsize=1)
+def _due_but(actions: tuple[str, ...]) -> Lock:
+    """It is made anew if the registry changes, since its names are in the SQL."""
+    ids = Given(1, ArrayField(UUIDField()))
+    is_other = Func(
+        F("pk"), ids, template="%(expressions)s)", arg_joiner=" <> ALL(", output_field=BooleanField()
+    )
+    return Lock(lambda: due_tasks().filter(is_other), skip_locked=True)
+
+
+def claim_together(worker_id: int, limit: int, but: list[UUID]) -> Claims:
+    """Those that have been due longest, in one transaction."""
+    changes = []
+    try:
+        with Intents(worker_id) as intents, transaction.atomic():
+            changes = _due_but(tuple(registry)).several(limit, but)
+            turns = [turn for change in changes if (turn := intents.next(change))]
+            apart = [change.task.pk for change in changes if not change.write.pending]
+            commit_together([change for change in changes if change.write.pending])
+            return Claims(len(changes), turns, apart)
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:
+        if not changes:
+            raise
+        # Alone, the one that is to blame fails and says why.
+        return Claims(len(changes), apart=[change.task.pk for change in changes])
+
+
+def claim_alone(worker_id: int, task_id: UUID) -> Turn | None:
+    with Intents(worker_id) as intents, transaction.atomic():
+        if change := lock_first(due_tasks().filter(pk=task_id), skip_locked=True):
+            with contained(change):
+                turn = intents.next(change)
+                change.commit()
+                return turn
+    return None

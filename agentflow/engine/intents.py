@@ -1,0 +1,75 @@
+"""An intent that was sent to the database must be either made or taken back, even if the reply is lost."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Self, TypeVar
+
+from django.db import DatabaseError, InterfaceError, OperationalError, connection
+
+from agentflow.engine.attempt import Attempt
+from agentflow.engine.beginning import next_attempt
+from agentflow.engine.change import Change, locked
+from agentflow.engine.concluding import withdraw
+from agentflow.engine.faults import Point, reach
+
+RECONNECT_SECONDS = 0.5
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+# An attempt whose intent has committed, and the task as that commit left it.
+Turn = tuple[Change, Attempt]
+
+
+class Intents:
+    """Around a block that commits intents. If it raises, they are withdrawn."""
+
+    def __init__(self, worker_id: int) -> None:
+        self.worker_id = worker_id
+        self._unmade: list[Attempt] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, Exception):
+            self.withdraw()
+
+    def next(self, change: Change) -> Turn | None:
+        attempt = next_attempt(change, self.worker_id)
+        if attempt is None:
+            return None
+        self._unmade.append(attempt)
+        reach(Point.BEFORE_INTENT, attempt)
+        return change, attempt
+
+    def withdraw(self, but: Turn | None = None) -> None:
+        """If such an intent did commit, it must not be left looking like an attempt that may have run."""
+        for attempt in self._unmade:
+            if not (but and attempt is but[1]):
+                patiently(partial(_take_back, attempt))
+
+
+def _take_back(attempt: Attempt) -> None:
+    with locked(attempt.task_id) as change:
+        withdraw(change, attempt)
+
+
+def patiently(record: Callable[[], T]) -> T:
+    """What an attempt did is worth waiting out a database restart for."""
+    while True:
+        try:
+            return record()
+        except (OperationalError, InterfaceError) as error:
+            logger.warning("Waiting for the database, to record a step: %s", error)
+            let_go_of_connection()
+            time.sleep(RECONNECT_SECONDS)
+
+
+def let_go_of_connection() -> None:
+    if not connection.in_atomic_block:
+        with suppress(DatabaseError):
+            connection.close()
