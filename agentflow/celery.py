@@ -5,6 +5,7 @@ from typing import Any
 
 from celery import Celery
 from django.conf import settings
+from kombu import Exchange, Queue
 from psycopg.conninfo import make_conninfo
 
 from agentflow.ops.connecting import libpq_parameters
@@ -44,6 +45,8 @@ def _broker() -> dict[str, Any]:
 app = Celery("agentflow")
 app.conf.update(
     task_default_queue="agentflow",
+    # Losing a wake-up costs less than acknowledging each.
+    task_queues=[Queue("agentflow", Exchange("agentflow"), "agentflow", no_ack=True)],
     task_ignore_result=True,
     task_publish_retry=False,
     broker_connection_timeout=2,

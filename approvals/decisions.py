@@ -8,11 +8,12 @@ from operator import getitem
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
+from django.contrib.auth import get_user_model
+from django.db import connection, transaction
 from django.db.models import Subquery, UUIDField
 from django.utils.translation import gettext as _
 
-from agentflow.accounts.roles import User, read_again
+from agentflow.accounts.roles import User, groups_now, with_groups
 from agentflow.engine.change import Change, Lock
 from agentflow.machine import events, values
 from agentflow.machine.actions import registry
@@ -23,7 +24,7 @@ from agentflow.machine.inputs import check_answer, check_changes
 from agentflow.machine.outlook import check_tool_call
 from agentflow.machine.schemas import require_match
 from agentflow.records.models import Task
-from agentflow.records.prepared import Given
+from agentflow.records.prepared import Given, Prepared
 from approvals import audience, notices, policy, requests
 from approvals.models import ApprovalRequest, Decision, Link, RequestStatus
 from approvals.policy import Caller
@@ -40,6 +41,11 @@ OUTCOMES = {
 _task_of_request = Lock(
     lambda: Task.objects.filter(
         pk=Subquery(ApprovalRequest.objects.filter(pk=Given(1, UUIDField())).values("task"))
+    )
+)
+_request_and_groups: Prepared[Any] = Prepared(
+    lambda: ApprovalRequest.objects.filter(pk=Given(1, UUIDField())).annotate(
+        groups_of_caller=groups_now(Given(2, get_user_model()._meta.pk))
     )
 )
 
@@ -111,7 +117,7 @@ def hand_over(
 
 def recount(approval_id: UUID) -> None:
     """A vote counts again once its author is eligible again, and may then make the quorum."""
-    with _locked(approval_id) as (change, approval):
+    with _locked(approval_id) as (change, approval, _groups):
         last = approval.votes().filter(by__in=audience.eligible(approval)).last()
         if last and not policy.why_closed(approval, change.clock.now()):
             _Reply(change, approval, Caller(last.by), last.comment).grant_if_enough([])
@@ -190,8 +196,13 @@ def _replying(
     if len(comment) > MAX_COMMENT:
         sizes = {"size": len(comment), "limit": MAX_COMMENT}
         raise TooLarge(_("The comment has %(size)d characters, and the limit is %(limit)d.") % sizes)
-    with _locked(approval_id) as (change, approval):
-        caller = _as_of_now(by if isinstance(by, Caller) else Caller(by))
+    caller = by if isinstance(by, Caller) else Caller(by)
+    if not caller.user or caller.user.pk is None:
+        raise Forbidden("Only a known user can decide a request.")
+    with _locked(approval_id, caller.user) as (change, approval, groups):
+        # A caller's objects may remember a role that has since been taken away, or a link as unused.
+        link = caller.link and Link.objects.get(pk=caller.link.pk)
+        caller = Caller(with_groups(caller.user, groups), link, caller.delegate)
         policy.require_allowed(caller, act, approval, change.clock.now())
         policy.require_seen(approval, digest)
         yield _Reply(change, approval, caller, comment)
@@ -203,8 +214,8 @@ def _replying(
 
 
 @contextmanager
-def _locked(approval_id: UUID | str) -> Iterator[tuple[Change, ApprovalRequest]]:
-    """The request is read once its task is locked, and what is assigned to it joins the task's write."""
+def _locked(approval_id: UUID | str, by: User = None) -> Iterator[tuple[Change, ApprovalRequest, list[str]]]:
+    """Read once its task is locked, with the groups of `by`. What is assigned to it joins the write."""
     try:
         pk = UUID(str(approval_id))
     except ValueError:
@@ -212,18 +223,10 @@ def _locked(approval_id: UUID | str) -> Iterator[tuple[Change, ApprovalRequest]]
     with transaction.atomic():
         if (change := _task_of_request.first(pk)) is None:
             raise NotFound(_("There is no such request."))
-        approval = change.write.track(requests.by_id(pk))
-        approval.task = change.task
-        yield change, approval
+        approval: Any = _request_and_groups.first(pk, by and by._meta.pk.get_db_prep_value(by.pk, connection))
+        change.write.track(approval).task = change.task
+        yield change, approval, approval.groups_of_caller
         change.commit()
-
-
-def _as_of_now(caller: Caller) -> Caller:
-    """A caller's objects may remember a role that has since been taken away, or a link as unused."""
-    user = read_again(caller.user) if caller.user else None
-    if user is None:
-        raise Forbidden("Only a known user can decide a request.")
-    return replace(caller, user=user, link=caller.link and Link.objects.get(pk=caller.link.pk))
 
 
 def approvers(approval: ApprovalRequest) -> list[str]:

@@ -196,7 +196,10 @@ class ApprovalRequest(HasLifecycle):
 class Decision(Row):
     """One person's answer to one exact subject."""
 
-    request = models.ForeignKey(ApprovalRequest, models.PROTECT, related_name="decisions", db_index=False)
+    # Unchecked, which saves a query: it is read in the same transaction, and no request can be deleted.
+    request = models.ForeignKey(
+        ApprovalRequest, models.PROTECT, related_name="decisions", db_index=False, db_constraint=False
+    )
     by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="agentflow_decisions")
     # An event's name, or "edit" for an edit that took the request out of its author's hands.
     decision = models.CharField(max_length=20)

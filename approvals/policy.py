@@ -30,7 +30,7 @@ def require_allowed(caller: Caller, act: str, approval: ApprovalRequest, now: da
     if caller.link:
         require_live(caller.link, approval, now)
     require_route(caller, approval)
-    if act not in _acts(approval):
+    if act not in approval.offered and act not in _acts(approval):
         if act == EDIT:
             raise Invalid(_("Nothing in this request can be edited."))
         raise Invalid(f"decision must be {' or '.join(approval.offered)}, not {act[:50]!r}.")

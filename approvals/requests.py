@@ -3,22 +3,17 @@
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import UUIDField
-
 from agentflow.engine import webhooks
 from agentflow.engine.write import Write
 from agentflow.machine import events
 from agentflow.machine.gates import Request
 from agentflow.machine.values import Data
 from agentflow.records.models import Task, Webhook
-from agentflow.records.prepared import Given, Prepared
 from approvals import notices
 from approvals.models import ApprovalRequest, Commission, RequestStatus
 
 # For a request whose table sets no time of any kind.
 DEFAULT_PATIENCE = timedelta(days=1)
-
-_by_id = Prepared(lambda: ApprovalRequest.objects.filter(pk=Given(1, UUIDField())))
 
 
 class RequestGates:
@@ -57,12 +52,6 @@ def _news(what: str, approval: ApprovalRequest, now: datetime) -> list[Webhook]:
 
 def subjects(ids: list[UUID]) -> dict[UUID, Data]:
     return dict(ApprovalRequest.objects.filter(pk__in=ids).values_list("pk", "subject"))
-
-
-def by_id(approval_id: UUID) -> ApprovalRequest:
-    found = _by_id.first(approval_id)
-    assert found is not None
-    return found
 
 
 def open_request(task: Task) -> ApprovalRequest | None:

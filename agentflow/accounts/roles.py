@@ -1,15 +1,13 @@
 """Roles and approver groups. Both are Django groups; a role's name has a prefix."""
 
+from copy import copy
 from enum import StrEnum
 from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
 from django.contrib.postgres.expressions import ArraySubquery
-from django.db import connection
-from django.db.models import OuterRef, QuerySet
-
-from agentflow.records.prepared import Given, Prepared
+from django.db.models import QuerySet
 
 ROLE_PREFIX = "agentflow:"
 
@@ -39,23 +37,18 @@ def groups_of(user: User) -> frozenset[str]:
     return frozenset(user._agentflow_groups)
 
 
-def _with_groups() -> Any:
-    model: Any = get_user_model()
-    theirs = Group.objects.filter(**{model.groups.field.related_query_name(): OuterRef("pk")})
-    users = model._default_manager.filter(pk=Given(1, model._meta.pk))
-    return (
-        users.select_related(None)
-        .defer(None)
-        .annotate(_agentflow_groups=ArraySubquery(theirs.values("name")))
-    )
+def groups_now(user_id: Any) -> ArraySubquery:
+    """For a query to fetch on its way. They are none if that user is not active."""
+    members = get_user_model().groups.field.related_query_name()
+    theirs = Group.objects.filter(**{f"{members}__pk": user_id, f"{members}__is_active": True})
+    return ArraySubquery(theirs.values("name"))
 
 
-_by_pk = Prepared(_with_groups)
-
-
-def read_again(user: User) -> User | None:
-    """As the database has them now, groups and all."""
-    return _by_pk.first(user._meta.pk.get_db_prep_value(user.pk, connection)) if user.pk is not None else None
+def with_groups(user: User, names: list[str]) -> User:
+    """A copy that has these, whatever the original remembers."""
+    fresh = copy(user)
+    fresh._agentflow_groups, fresh.is_active = names, user.is_active or bool(names)
+    return fresh
 
 
 def roles_of(user: User) -> set[Role]:

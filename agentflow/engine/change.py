@@ -18,7 +18,7 @@ from agentflow.engine import gates, statement, webhooks
 from agentflow.engine.clock import Clock, ClockTimestamp
 from agentflow.engine.statement import Execute
 from agentflow.engine.vault import Vault
-from agentflow.engine.waking import wake_workers
+from agentflow.engine.waking import give_notice, wake_workers
 from agentflow.engine.write import Fenced, Write
 from agentflow.machine import events, transition
 from agentflow.machine.calls import Call
@@ -37,12 +37,14 @@ logger = logging.getLogger(__name__)
 
 
 class Change:
-    def __init__(self, task: Task, clock: Clock, paused: Collection[str] = ()) -> None:
+    def __init__(
+        self, task: Task, clock: Clock, paused: Collection[str] = (), is_locked: bool = False
+    ) -> None:
         self.paused = paused
         # It has the task's lock, in a transaction of its own. Most of a worker's writes go without.
         self.has_transaction = False
         self.task, self.clock, self.program = task, clock, task.program
-        self.write, self.history = Write(task), checkpoints.History(task)
+        self.write, self.history = Write(task, is_locked), checkpoints.History(task)
         self.vault = Vault(self.write)
         # Joins the audit entries of a command or an attempt to its spans.
         self.trace_id = uuid4()
@@ -132,7 +134,9 @@ class Change:
         grant.subject = None if approval_id else subject
         grant.approval_id, grant.at = approval_id, self.clock.now()
         self.write.add(grant)
-        self.task.grants = self.task.grants | {gate: {"id": str(grant.pk), "keys": {}}}
+        self.task.grants = self.task.grants | {
+            gate: {"id": str(grant.pk), "digest": grant.digest, "keys": {}}
+        }
         self.audit(SYSTEM, "grant", gate, digest=grant.digest, by=by or "policy", grant=str(grant.pk))
 
     def release(self) -> None:
@@ -153,10 +157,14 @@ class Change:
     def explain(self, cause: str, reason: str) -> None:
         self.task.cause, self.task.reason = cause, storable_text(reason)
 
-    def commit(self, execute: Execute = statement.execute, unless_paused: str = "") -> None:
+    def commit(self, execute: Execute = statement.execute) -> None:
         """Raises `Fenced` if anyone else has changed or locked the task, which a lock rules out."""
         if self.write.pending:
-            commit_together([self], execute, unless_paused)
+            commit_together([self], execute)
+
+    @property
+    def _is_due(self) -> bool:
+        return bool(self.task.due_at and self.task.due_at <= self.task.updated_at)
 
     def _close(self) -> None:
         task = self.task
@@ -167,12 +175,15 @@ class Change:
         for gate_call in self._gate_calls:
             gate_call()
         self._gate_calls.clear()
+        # Inside a caller's transaction, the commit may be far off or never come.
+        if self.has_transaction and self._is_due and len(connection.atomic_blocks) == 1:
+            give_notice(task.pk)
 
     def _reopen(self) -> None:
         task = self.task
         if logger.isEnabledFor(logging.INFO):
             _once_committed(partial(_log, task.thread_id, self.write.rows(AuditEntry)))
-        if task.due_at and task.due_at <= task.updated_at:
+        if self._is_due:
             _once_committed(wake_workers)
         self.has_transaction = False
         self.write.start_over()
@@ -206,7 +217,7 @@ class Change:
         elif now.next == Next.RETRY:
             task.fail()
         else:
-            task.ended_at = self.clock.now()
+            task.ended_at, task.grants = self.clock.now(), {}
             {Next.COMPLETED: task.complete, Next.CANCELLED: task.cancel, Next.FAILED: task.fail}[now.next]()
 
     def _wait(self, now: Snapshot) -> None:
@@ -251,13 +262,11 @@ class Change:
         return transition.transition(self.program, before, event, self.history, ran)
 
 
-def commit_together(
-    changes: Sequence[Change], execute: Execute = statement.execute, unless_paused: str = ""
-) -> None:
+def commit_together(changes: Sequence[Change], execute: Execute = statement.execute) -> None:
     """Several need a transaction, since `Fenced` does not say which of them were written."""
     for change in changes:
         change._close()
-    written = execute([change.write.statement(unless_paused) for change in changes])
+    written = execute([change.write.statement() for change in changes])
     for change in changes:
         if change.task.pk not in written:
             raise Fenced
@@ -291,7 +300,10 @@ class Lock:
 
     def several(self, limit: int, *parameters: Any) -> list[Change]:
         """They share the transaction, so none counts as having one."""
-        return [Change(task, Clock(task.clock), task.paused) for task in self._query.some(limit, *parameters)]
+        return [
+            Change(task, Clock(task.clock), task.paused, is_locked=True)
+            for task in self._query.some(limit, *parameters)
+        ]
 
 
 def _locking(tasks: QuerySet[Task], skip_locked: bool) -> QuerySet[Task]:
@@ -303,7 +315,7 @@ def _locking(tasks: QuerySet[Task], skip_locked: bool) -> QuerySet[Task]:
 def _changing(task: Any) -> Change | None:
     if task is None:
         return None
-    change = Change(task, Clock(task.clock), task.paused)
+    change = Change(task, Clock(task.clock), task.paused, is_locked=True)
     change.has_transaction = True
     return change
 

@@ -1,20 +1,25 @@
 """Taking the tasks that are due, and committing the intent of each one's next attempt."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from uuid import UUID
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import BooleanField, F, Func, QuerySet, UUIDField
+from django.db.models import BooleanField, F, Func, QuerySet, TextField, UUIDField, Value
 from django.db.models.functions import Now
+from psycopg.errors import LockNotAvailable
 
-from agentflow.engine.change import Lock, commit_together, lock_first
+from agentflow.engine.change import Change, Lock, commit_together, lock_first
 from agentflow.engine.containment import contained
 from agentflow.engine.intents import Intents, Turn
 from agentflow.machine.actions import registry
 from agentflow.records.models import Pause, Task
 from agentflow.records.prepared import Given
+
+# How long a worker waits for a command, of which it has had notice, to commit.
+PATIENCE = "50ms"
 
 
 @dataclass
@@ -41,12 +46,33 @@ def _due_but(actions: tuple[str, ...]) -> Lock:
     return Lock(lambda: due_tasks().filter(is_other), skip_locked=True)
 
 
+# The setting is made as the row is read, which is before it is locked.
+_patience = Func(
+    Value("lock_timeout"), Value(PATIENCE), Value(True), function="set_config", output_field=TextField()
+)
+_by_id = Lock(lambda: Task.objects.filter(pk=Given(1, UUIDField())).annotate(patience=_patience))
+
+
 def claim_together(worker_id: int, limit: int, but: list[UUID]) -> Claims:
     """Those that have been due longest, in one transaction."""
+    return _claim(worker_id, partial(_due_but(tuple(registry)).several, limit, but))
+
+
+def claim_once_unlocked(worker_id: int, task_id: UUID) -> Claims:
+    """Waits for the command that holds the task, and takes it if that leaves it due."""
+    try:
+        return _claim(worker_id, partial(_by_id.several, 1, task_id))
+    except OperationalError as error:
+        if isinstance(error.__cause__, LockNotAvailable):
+            return Claims()
+        raise
+
+
+def _claim(worker_id: int, lock: Callable[[], list[Change]]) -> Claims:
     changes = []
     try:
         with Intents(worker_id) as intents, transaction.atomic():
-            changes = _due_but(tuple(registry)).several(limit, but)
+            changes = lock()
             turns = [turn for change in changes if (turn := intents.next(change))]
             apart = [change.task.pk for change in changes if not change.write.pending]
             commit_together([change for change in changes if change.write.pending])

@@ -53,10 +53,13 @@ class Crew:
         # Handed to a thread that is still to claim them.
         self._apart: set[UUID] = set()
         self._wanted = threading.Event()
+        self._expected: UUID | None = None
         self._claimer = threading.Thread(target=self._keep_claiming, name="agentflow-claim", daemon=True)
         self._claimer.start()
 
-    def wake(self) -> None:
+    def wake(self, expected: UUID | None = None) -> None:
+        """`expected` is a task that a command is about to make due."""
+        self._expected = expected or self._expected
         self._wanted.set()
 
     def in_flight(self) -> list[tuple[Place, Held]]:
@@ -95,7 +98,11 @@ class Crew:
             self._wanted.clear()
             if self.is_stopping:
                 return
-            claims = claiming.claim_together(self.worker_id, room, but=apart)
+            expected, self._expected = self._expected, None
+            if expected and expected not in apart:
+                claims = claiming.claim_once_unlocked(self.worker_id, expected)
+            else:
+                claims = claiming.claim_together(self.worker_id, room, but=apart)
             for turn in claims.turns:
                 self._hand_out(partial(steps.run, turn=turn))
             for task_id in claims.apart:

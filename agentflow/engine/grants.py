@@ -1,8 +1,7 @@
 """What runs is what was approved."""
 
+from typing import Any
 from uuid import UUID
-
-from django.db.models import UUIDField
 
 from agentflow.engine.change import Change
 from agentflow.machine.actions import AnyAction
@@ -10,9 +9,6 @@ from agentflow.machine.calls import Call
 from agentflow.machine.errors import Invalid
 from agentflow.machine.values import Data, digest
 from agentflow.records.models import Grant
-from agentflow.records.prepared import Given, Prepared
-
-_by_id = Prepared(lambda: Grant.objects.filter(pk=Given(1, UUIDField())))
 
 
 class NotApproved(Exception):
@@ -28,12 +24,14 @@ def covering_grant(change: Change, call: Call, action: AnyAction, arguments: Dat
     if held["keys"].get(action.name, key) != key:
         raise NotApproved(f"The approval from {gate} has already been used for one run of {action.name}.")
     grant_id = UUID(held["id"])
-    unsaved = (grant for grant in change.write.rows(Grant) if grant.pk == grant_id)
-    grant = next(unsaved, None) or _by_id.first(grant_id)
-    assert grant is not None
     context, shown = call.snapshot.context, call.program.policy(gate).subject
+    subject = {key: context.get(key) for key in shown or context}
     try:
-        as_approved = call.as_approved(grant.approved({key: context.get(key) for key in shown or context}))
+        # What was approved need be read only if it is not what the context has now.
+        if digest(subject) != held["digest"]:
+            unsaved = (grant for grant in change.write.rows(Grant) if grant.pk == grant_id)
+            subject = (next(unsaved, None) or Grant.objects.get(pk=grant_id)).approved()
+        as_approved = call.as_approved(subject)
         approved_name, approved = as_approved.name(), as_approved.arguments(action)
     except Invalid as error:
         raise NotApproved(
@@ -57,4 +55,8 @@ def use_grant(change: Change, action: AnyAction, key: str) -> None:
 def differences(one: Data, other: Data) -> list[str]:
     """The names whose values differ. Unlike ==, this tells 1 from 1.0 and from true."""
     shared = one.keys() & other.keys()
-    return [name for name in one | other if name not in shared or digest(one[name]) != digest(other[name])]
+    return [name for name in one | other if name not in shared or not _same(one[name], other[name])]
+
+
+def _same(one: Any, other: Any) -> bool:
+    return one is other or digest(one) == digest(other)

@@ -5,6 +5,7 @@ and their timeouts hold on every Celery pool.
 """
 
 from typing import Any
+from uuid import UUID
 
 from celery import shared_task, signals
 from django.conf import settings
@@ -16,9 +17,9 @@ _running: list[Runner] = []
 
 
 @shared_task(name=JOB, ignore_result=True)
-def wake() -> None:
+def wake(expected: str | None = None) -> None:
     for runner in _running:
-        runner.wake()
+        runner.wake(UUID(expected) if expected else None)
 
 
 @signals.worker_process_init.connect

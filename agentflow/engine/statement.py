@@ -2,7 +2,7 @@
 
 Its parameter is an object with a member for each task, under the task's id:
 
-    {"seen": [...], "unless_paused": "", "task": {...}, "rows": [{...}, [{...}, {...}]]}
+    {"seen": [...], "begins": "an action", "task": {...}, "rows": [{...}, [{...}, {...}]]}
 
 `rows` has an object for each other row to update, and then a list for each table to insert into.
 """
@@ -37,6 +37,7 @@ class Statement:
     task_id: UUID
     # The task's first.
     parts: tuple[Part, ...]
+    is_locked: bool
     member: str
 
 
@@ -48,7 +49,10 @@ def execute(statements: Sequence[Statement]) -> set[UUID]:
     written = set()
     for group in in_groups(statements):
         members = ",".join([f'"{each.task_id}":{each.member}' for each in group])
-        written |= {task_id for [task_id] in prepared.run(_sql(group[0].parts), [f"{{{members}}}"])}
+        written |= {
+            task_id
+            for [task_id] in prepared.run(_sql(group[0].parts, group[0].is_locked), [f"{{{members}}}"])
+        }
     return written
 
 
@@ -58,15 +62,17 @@ def in_groups(statements: Iterable[Statement]) -> list[list[Statement]]:
     times: dict[UUID, int] = defaultdict(int)
     for each in statements:
         times[each.task_id] += 1
-        groups[each.parts, times[each.task_id], len(each.member) > LARGE and each.task_id].append(each)
+        groups[
+            each.parts, each.is_locked, times[each.task_id], len(each.member) > LARGE and each.task_id
+        ].append(each)
     return list(groups.values())
 
 
 @lru_cache(maxsize=1000)
-def _sql(parts: tuple[Part, ...]) -> str:
+def _sql(parts: tuple[Part, ...], is_locked: bool) -> str:
     """The task comes first. Other rows are updated only if it was written, and inserted after that."""
     task, *others = parts
-    steps = {"written": _insert_task(task) if task.is_new else _update_task(task)}
+    steps = {"written": _insert_task(task) if task.is_new else _update_task(task, is_locked)}
     updated = ["TRUE"]
     for n, part in enumerate(others):
         given = _given("written", "rows", n)
@@ -86,18 +92,15 @@ def _insert_task(part: Part) -> str:
     return f"{_insert(part, source)} ON CONFLICT DO NOTHING RETURNING id"
 
 
-def _update_task(part: Part) -> str:
-    """A task that somebody else has locked is passed over, or it would hold up all the others."""
-    return f"""
-        {_update(part, _given("stored", "task"))}
-        WHERE id = ANY(ARRAY(
-            SELECT id FROM {_TASKS} WHERE id = ANY(ARRAY(SELECT jsonb_object_keys($1)::uuid))
-            FOR NO KEY UPDATE SKIP LOCKED
-        ))
-        AND jsonb_build_array({", ".join(SEEN)}) = {_given("stored", "seen")}
-        AND NOT ARRAY(SELECT to_jsonb(action) FROM {_PAUSES}) @> ARRAY[{_given("stored", "unless_paused")}]
-        RETURNING id
-    """
+def _update_task(part: Part, is_locked: bool) -> str:
+    ids = "SELECT jsonb_object_keys($1)::uuid"
+    fence = f"jsonb_build_array({', '.join(SEEN)}) = {_given('stored', 'seen')}"
+    if not is_locked:
+        # A task that somebody else has locked is passed over, or it would hold up all the others.
+        ids = f"SELECT id FROM {_TASKS} WHERE id = ANY(ARRAY({ids})) FOR NO KEY UPDATE SKIP LOCKED"
+        # What such a writer knows of pauses is as old as its attempt.
+        fence += f" AND {_given('stored', 'begins')} <> ALL(ARRAY(SELECT to_jsonb(action) FROM {_PAUSES}))"
+    return f"{_update(part, _given('stored', 'task'))} WHERE id = ANY(ARRAY({ids})) AND {fence} RETURNING id"
 
 
 def _insert(part: Part, source: str) -> str:

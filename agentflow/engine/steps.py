@@ -98,10 +98,7 @@ class _Step:
         """One write holds this attempt's result, the transition, and the next attempt's intent."""
         conclude(change, ending)
         turn = self.intents.next(change) if self.host.may_continue() else None
-        # Without the lock, what this change knows of pauses is as old as the attempt.
-        change.commit(
-            execute, unless_paused=change.task.action if turn and not change.has_transaction else ""
-        )
+        change.commit(execute)
         return turn
 
     def _record(self, ending: Ending) -> Turn | None:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from uuid import UUID, uuid4
 
 from celery import Celery, current_app
 from django.conf import settings
@@ -23,6 +23,21 @@ in_this_process: list[Callable[[], None]] = []
 logger = logging.getLogger(__name__)
 
 
+def wake_workers() -> None:
+    for wake in in_this_process:
+        wake()
+    if publisher := _publisher():
+        publisher.wanted.set()
+
+
+def give_notice(task_id: UUID) -> None:
+    """The caller has this task locked, and is about to commit it as due. The broker's time overlaps that."""
+    # In a burst, workers are at work already.
+    if (publisher := _publisher()) and publisher.rested_at <= time.monotonic():
+        publisher.expected = task_id
+        publisher.wanted.set()
+
+
 def celery_app() -> Celery:
     path = getattr(settings, "AGENTFLOW_CELERY_APP", None)
     app: Celery = import_string(path) if path else current_app
@@ -30,12 +45,21 @@ def celery_app() -> Celery:
 
 
 @contextmanager
-def line_to_broker() -> Iterator[Callable[[], object]]:
-    """Yields what sends one wake-up. Nothing is retried."""
+def line_to_broker() -> Iterator[Callable[[UUID | None], None]]:
+    """Yields what sends one wake-up, which may name a task to expect. Nothing is retried."""
     app = celery_app()
+    queue = app.amqp.router.route({}, JOB).get("queue") or app.amqp.default_queue
+    options = {"routing_key": queue.name, "declare": [queue], "serializer": app.conf.task_serializer}
     # With `use_notify`, pgmq's transport would make its trigger again, and race the workers for it.
     with app.connection_for_write(transport_options={"max_retries": 0, "use_notify": False}) as broker:
-        yield partial(app.send_task, JOB, connection=broker, retry=False, ignore_result=True)
+        producer = broker.Producer()
+
+        def send(expected: UUID | None) -> None:
+            # Celery's message protocol. `send_task` takes half as long again, and holds up the caller.
+            body: tuple[object, ...] = ([expected and str(expected)], {}, {})
+            producer.publish(body, headers={"task": JOB, "id": str(uuid4())}, **options)
+
+        yield send
 
 
 class _Publisher:
@@ -43,32 +67,36 @@ class _Publisher:
 
     def __init__(self) -> None:
         self.wanted, self.closing, self.rested_at = threading.Event(), False, 0.0
+        self.expected: UUID | None = None
         self.thread = threading.Thread(target=self.run, name="agentflow-waker", daemon=True)
         self.thread.start()
         atexit.register(self.close)
 
     def run(self) -> None:
-        failing = False
-        while self._next_wanted():
+        failing, wake_ups = False, self._wake_ups()
+        for first in wake_ups:
             try:
-                with line_to_broker() as send_wake_up:
-                    send_wake_up()
+                with line_to_broker() as send:
+                    send(first)
                     failing = False
-                    while self._next_wanted():
-                        send_wake_up()
+                    for expected in wake_ups:
+                        send(expected)
             except Exception as error:
                 if not failing and not self.closing:
                     logger.warning("The broker takes no wake-ups, so work waits for the sweep: %s", error)
                 failing = True
 
-    def _next_wanted(self) -> bool:
+    def _wake_ups(self) -> Iterator[UUID | None]:
         """Any number of requests since the last wake-up come to one."""
-        if not self.closing:
-            time.sleep(max(self.rested_at - time.monotonic(), 0))
+        while not self.closing:
             self.wanted.wait()
             self.wanted.clear()
+            if self.closing:
+                return
             self.rested_at = time.monotonic() + REST_SECONDS
-        return not self.closing
+            expected, self.expected = self.expected, None
+            yield expected
+            time.sleep(max(self.rested_at - time.monotonic(), 0))
 
     def close(self) -> None:
         self.closing = True
@@ -81,12 +109,10 @@ _publishers: dict[int, _Publisher] = {}
 _creating = threading.Lock()
 
 
-def wake_workers() -> None:
-    for wake in in_this_process:
-        wake()
+def _publisher() -> _Publisher | None:
     if not getattr(settings, "AGENTFLOW_WAKE_WORKERS", True):
-        return
+        return None
     with _creating:
         if os.getpid() not in _publishers:
             _publishers[os.getpid()] = _Publisher()
-    _publishers[os.getpid()].wanted.set()
+    return _publishers[os.getpid()]

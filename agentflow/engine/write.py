@@ -27,8 +27,8 @@ class Write:
     A JSON field counts as changed when it is assigned, so its value is never modified in place.
     """
 
-    def __init__(self, task: Task) -> None:
-        self.task = task
+    def __init__(self, task: Task, is_locked: bool = False) -> None:
+        self.task, self.is_locked = task, is_locked
         self.new: list[Model] = []
         self._tracked: dict[Model, dict[str, Any]] = {}
         if not task._state.adding:
@@ -56,13 +56,14 @@ class Write:
     def pending(self) -> bool:
         return bool(self.new) or any(self._changed(row) for row in self._tracked)
 
-    def statement(self, unless_paused: str = "") -> Statement:
+    def statement(self) -> Statement:
         task = self.task
         rows: list[Any] = []
         is_new = task._state.adding
         names = _columns(Task) if is_new else self._changed(task) or ("updated_at",)
         parts = [Part(Task._meta.db_table, names, is_new)]
-        member: Data = {"task": _values(task, names), "rows": rows, "unless_paused": unless_paused}
+        member: Data = {"task": _values(task, names), "rows": rows}
+        member["begins"] = task.action if task.lease_token else ""
         member["seen"] = None if is_new else [self.stored(name) for name in SEEN]
         for row in self._tracked:
             if row is not task and (names := self._changed(row)):
@@ -74,12 +75,12 @@ class Write:
         for model, added in by_model.items():
             parts.append(Part(model._meta.db_table, _columns(model), is_new=True))
             rows.append([_values(row, _columns(model)) for row in added])
-        return Statement(task.pk, tuple(parts), to_json(member, fallback=str).decode())
+        return Statement(task.pk, tuple(parts), self.is_locked, to_json(member, fallback=str).decode())
 
     def start_over(self) -> None:
         """Once it has been stored."""
         kept = [row for row in self.rows(Effect) if row.pk == self.task.effect_id]
-        self.new, self._tracked = [], {}
+        self.new, self._tracked, self.is_locked = [], {}, False
         for row in (self.task, *kept):
             row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
             self.track(row)

@@ -49,7 +49,7 @@ def database() -> Iterator[str]:
 def broker() -> Iterator[str]:
     try:
         with line_to_broker() as send_wake_up:
-            send_wake_up()
+            send_wake_up(None)
     except Exception as error:
         yield f"It takes no message, so work starts late ({cause_of(error)}). Check AGENTFLOW_BROKER_URL."
 

@@ -32,7 +32,7 @@ def run(sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         _uses[database.connection] = uses = _uses.get(database.connection, 0) + 1
         if uses >= FIRST_REPLAN and uses.bit_count() == 1:
             cursor.execute("DISCARD PLANS", prepare=False)
-        return cursor.execute(sql, parameters, prepare=True).fetchall()
+        return cursor.execute(sql, parameters, prepare=True, binary=True).fetchall()
 
 
 class Given(Func):

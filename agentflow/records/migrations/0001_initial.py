@@ -575,13 +575,17 @@ class Migration(migrations.Migration):
             model_name="grant",
             name="task",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="+", to="agentflow.task"
+                db_constraint=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="agentflow.task",
             ),
         ),
         migrations.AddField(
             model_name="effect",
             name="task",
             field=models.ForeignKey(
+                db_constraint=False,
                 db_index=False,
                 on_delete=django.db.models.deletion.PROTECT,
                 related_name="effects",

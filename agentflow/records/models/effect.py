@@ -19,7 +19,8 @@ class Grant(Row):
     """A gate approved this subject. Whether the grant still stands is in `Task.grants`."""
 
     id = models.UUIDField(primary_key=True, default=uuid4)
-    task = models.ForeignKey(Task, models.PROTECT, related_name="+")
+    # Unchecked, as a checkpoint's is.
+    task = models.ForeignKey(Task, models.PROTECT, related_name="+", db_constraint=False)
     gate = models.CharField(max_length=100)
     # None when a request has it. Read it with `approved`.
     subject = JSONText(null=True)
@@ -82,7 +83,10 @@ class Effect(HasLifecycle):
     """One outside change: the `run`-th of its action in its task."""
 
     id = models.UUIDField(primary_key=True, default=uuid4)
-    task = models.ForeignKey(Task, models.PROTECT, related_name="effects", db_index=False)
+    # Unchecked, as a checkpoint's is.
+    task = models.ForeignKey(
+        Task, models.PROTECT, related_name="effects", db_index=False, db_constraint=False
+    )
     action = models.CharField(max_length=100)
     run = models.IntegerField()
     # Raised when the same run needs a new key. An undo has -1 minus its original's.

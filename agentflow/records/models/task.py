@@ -108,7 +108,7 @@ class Task(HasLifecycle):
     # No rewind restores these four.
     budget = money(null=True)
     spent = money(default=Decimal(0))
-    # For each gate whose grant stands: the grant's id, and the one key that each action has used it for.
+    # For each gate whose grant stands: its id, its digest, and the one key that each action has used it for.
     grants = JSONText(default=dict)
     # For each action, the highest run with a row in the ledger. Past it, there is nothing to look up.
     reached = JSONText(default=dict)
