@@ -299,11 +299,9 @@ class Lock:
         return _changing(self._query.first(*parameters))
 
     def several(self, limit: int, *parameters: Any) -> list[Change]:
-        """They share the transaction, so none counts as having one."""
-        return [
-            Change(task, Clock(task.clock), task.paused, is_locked=True)
-            for task in self._query.some(limit, *parameters)
-        ]
+        """None of them has a transaction of its own. Outside any, their locks are gone on return."""
+        is_locked = connection.in_atomic_block
+        return [Change(t, Clock(t.clock), t.paused, is_locked) for t in self._query.some(limit, *parameters)]
 
 
 def _locking(tasks: QuerySet[Task], skip_locked: bool) -> QuerySet[Task]:

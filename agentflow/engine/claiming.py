@@ -1,6 +1,7 @@
 """Taking the tasks that are due, and committing the intent of each one's next attempt."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from uuid import UUID
@@ -46,33 +47,40 @@ def _due_but(actions: tuple[str, ...]) -> Lock:
     return Lock(lambda: due_tasks().filter(is_other), skip_locked=True)
 
 
-# The setting is made as the row is read, which is before it is locked.
-_patience = Func(
-    Value("lock_timeout"), Value(PATIENCE), Value(True), function="set_config", output_field=TextField()
+def _setting(name: str, value: str) -> Func:
+    """For this transaction. It is made as a row is read, which is before the row is locked."""
+    return Func(Value(name), Value(value), Value(True), function="set_config", output_field=TextField())
+
+
+_once_unlocked = Lock(
+    lambda: Task.objects.filter(pk=Given(1, UUIDField())).annotate(
+        patience=_setting("lock_timeout", PATIENCE),
+        # Its commit holds nothing but the lock, so it need not wait for the disk.
+        haste=_setting("synchronous_commit", "off"),
+    )
 )
-_by_id = Lock(lambda: Task.objects.filter(pk=Given(1, UUIDField())).annotate(patience=_patience))
 
 
 def claim_together(worker_id: int, limit: int, but: list[UUID]) -> Claims:
     """Those that have been due longest, in one transaction."""
-    return _claim(worker_id, partial(_due_but(tuple(registry)).several, limit, but))
+    return _claim(worker_id, partial(_due_but(tuple(registry)).several, limit, but), transaction.atomic())
 
 
 def claim_once_unlocked(worker_id: int, task_id: UUID) -> Claims:
-    """Waits for the command that holds the task, and takes it if that leaves it due."""
+    """Waits for the command that holds the task, and takes it with one fenced write if it is then due."""
     try:
-        return _claim(worker_id, partial(_by_id.several, 1, task_id))
+        return _claim(worker_id, partial(_once_unlocked.several, 1, task_id), nullcontext())
     except OperationalError as error:
         if isinstance(error.__cause__, LockNotAvailable):
             return Claims()
         raise
 
 
-def _claim(worker_id: int, lock: Callable[[], list[Change]]) -> Claims:
+def _claim(worker_id: int, read: Callable[[], list[Change]], around: AbstractContextManager[None]) -> Claims:
     changes = []
     try:
-        with Intents(worker_id) as intents, transaction.atomic():
-            changes = lock()
+        with Intents(worker_id) as intents, around:
+            changes = read()
             turns = [turn for change in changes if (turn := intents.next(change))]
             apart = [change.task.pk for change in changes if not change.write.pending]
             commit_together([change for change in changes if change.write.pending])

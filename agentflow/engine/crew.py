@@ -52,15 +52,17 @@ class Crew:
         self._threads, self._jobs = 0, SimpleQueue[tuple[Place, Callable[[Place], None]]]()
         # Handed to a thread that is still to claim them.
         self._apart: set[UUID] = set()
-        self._wanted = threading.Event()
+        self._woken, self._is_any_due = threading.Event(), False
         self._expected: UUID | None = None
         self._claimer = threading.Thread(target=self._keep_claiming, name="agentflow-claim", daemon=True)
         self._claimer.start()
 
     def wake(self, expected: UUID | None = None) -> None:
         """`expected` is a task that a command is about to make due."""
-        self._expected = expected or self._expected
-        self._wanted.set()
+        with self.changed:
+            self._is_any_due |= expected is None
+            self._expected = expected or self._expected
+            self._woken.set()
 
     def in_flight(self) -> list[tuple[Place, Held]]:
         with self.changed:
@@ -91,24 +93,27 @@ class Crew:
 
     def _claim_when_woken(self) -> None:
         """It keeps its connection, for the sake of the time from a wake-up to a step."""
-        while self._wanted.wait():
+        while self._woken.wait():
             with self.changed:
                 self.changed.wait_for(lambda: self.is_stopping or len(self._taken()) < self.concurrency)
+                if self.is_stopping:
+                    return
                 room, apart = min(self.concurrency - len(self._taken()), CLAIM_AT_ONCE), list(self._apart)
-            self._wanted.clear()
-            if self.is_stopping:
-                return
-            expected, self._expected = self._expected, None
-            if expected and expected not in apart:
+                # A notice is only a short cut, so it gives way to tasks that are due already.
+                expected = None if self._is_any_due or self._expected in apart else self._expected
+                self._expected, self._is_any_due = None, False
+                self._woken.clear()
+            if expected:
                 claims = claiming.claim_once_unlocked(self.worker_id, expected)
             else:
                 claims = claiming.claim_together(self.worker_id, room, but=apart)
             for turn in claims.turns:
                 self._hand_out(partial(steps.run, turn=turn))
             for task_id in claims.apart:
-                self._apart.add(task_id)
+                with self.changed:
+                    self._apart.add(task_id)
                 self._hand_out(partial(self._claim_and_run, task_id))
-            if claims.found == room:
+            if claims.found == room and not expected:
                 self.wake()
 
     def _claim_and_run(self, task_id: UUID, place: Place) -> None:

@@ -25,7 +25,7 @@ Turn = tuple[Change, Attempt]
 
 
 class Intents:
-    """Around a block that commits intents. If it raises, they are withdrawn."""
+    """Around a block that commits intents. If it loses the database, they are withdrawn."""
 
     def __init__(self, worker_id: int) -> None:
         self.worker_id = worker_id
@@ -35,7 +35,7 @@ class Intents:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if isinstance(error, Exception):
+        if isinstance(error, OperationalError | InterfaceError):
             self.withdraw()
 
     def next(self, change: Change) -> Turn | None:

@@ -4,6 +4,7 @@ Steps run on the runner's threads and not inside the job, so that they go on whi
 and their timeouts hold on every Celery pool.
 """
 
+import time
 from typing import Any
 from uuid import UUID
 
@@ -13,6 +14,9 @@ from django.conf import settings
 from agentflow.engine.runner import DEFAULT_CONCURRENCY, Runner
 from agentflow.engine.waking import JOB
 
+# Python runs one thread at a time, so Celery's bookkeeping would hold up the claim of an expected task.
+STAND_ASIDE_SECONDS = 0.006
+
 _running: list[Runner] = []
 
 
@@ -20,6 +24,8 @@ _running: list[Runner] = []
 def wake(expected: str | None = None) -> None:
     for runner in _running:
         runner.wake(UUID(expected) if expected else None)
+    if expected:
+        time.sleep(STAND_ASIDE_SECONDS)
 
 
 @signals.worker_process_init.connect
