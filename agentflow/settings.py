@@ -96,12 +96,19 @@ _database = (
 _pool = {"min_size": 1, "max_size": 20, "timeout": 10, "reconnect_timeout": 2, "max_idle": 60}
 # For records.prepared. Without the second, each new connection would plan each of its queries six times.
 _plans = {"prepare_threshold": 5, "options": "-c plan_cache_mode=force_generic_plan"}
+# A worker's claims and writes each go through one connection, so a server that falls silent must be noticed.
+_timeouts = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
 DATABASES = {
     "default": _database
     | {
         "ENGINE": "django.db.backends.postgresql",
         "CONN_HEALTH_CHECKS": True,
-        "OPTIONS": {"connect_timeout": 5, "pool": _pool} | _plans | _database.get("OPTIONS", {}),
+        "OPTIONS": {"pool": _pool} | _timeouts | _plans | _database.get("OPTIONS", {}),
     }
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

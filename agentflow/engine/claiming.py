@@ -52,13 +52,13 @@ def _setting(name: str, value: str) -> Func:
     return Func(Value(name), Value(value), Value(True), function="set_config", output_field=TextField())
 
 
-_once_unlocked = Lock(
-    lambda: Task.objects.filter(pk=Given(1, UUIDField())).annotate(
-        patience=_setting("lock_timeout", PATIENCE),
-        # Its commit holds nothing but the lock, so it need not wait for the disk.
-        haste=_setting("synchronous_commit", "off"),
-    )
-)
+def _awaited() -> QuerySet[Task]:
+    # The commit holds nothing but the lock, so it need not wait for the disk.
+    patience, haste = _setting("lock_timeout", PATIENCE), _setting("synchronous_commit", "off")
+    return Task.objects.filter(pk=Given(1, UUIDField())).annotate(patience=patience, haste=haste)
+
+
+_once_unlocked = Lock(_awaited)
 
 
 def claim_together(worker_id: int, limit: int, but: list[UUID]) -> Claims:

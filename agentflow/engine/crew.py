@@ -1,5 +1,6 @@
 """The threads that run steps. One claims due tasks while there is room, and hands each to another."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +16,8 @@ from agentflow.engine.surviving import survive
 
 # Enough to share the cost of a commit, and few enough to leave work for other workers.
 CLAIM_AT_ONCE = 16
+# A `database` action holds a connection throughout. Half of the pool stays free for deadlines and mail.
+TRANSACTIONS_AT_ONCE = 10
 
 
 @dataclass(frozen=True)
@@ -35,19 +38,33 @@ class Place:
         self.held: Held | None = None
         # A thread cannot be killed, so one that overruns gives up its place and is left to finish.
         self.is_given_up = False
+        self._has_transaction = False
 
     def may_continue(self) -> bool:
         return not (self.crew.is_stopping or self.is_given_up)
 
     def hold(self, attempt: Attempt) -> None:
+        if not attempt.in_transaction:
+            self.free_transaction()
+        elif not self._has_transaction:
+            # It stays leased while it waits its turn, and its timeout is still to start.
+            self.held, self.is_given_up = Held(attempt, since=math.inf), False
+            self._has_transaction = self.crew.transactions.acquire()
         with self.crew.changed:
             self.held, self.is_given_up = Held(attempt), False
+
+    def free_transaction(self) -> None:
+        with self.crew.changed:
+            if self._has_transaction:
+                self._has_transaction = False
+                self.crew.transactions.release()
 
 
 class Crew:
     def __init__(self, worker_id: int, concurrency: int) -> None:
         self.worker_id, self.concurrency, self.scribe = worker_id, concurrency, Scribe()
         self.changed, self.is_stopping = threading.Condition(), False
+        self.transactions = threading.Semaphore(TRANSACTIONS_AT_ONCE)
         self._places: set[Place] = set()
         self._threads, self._jobs = 0, SimpleQueue[tuple[Place, Callable[[Place], None]]]()
         # Handed to a thread that is still to claim them.
@@ -70,8 +87,10 @@ class Crew:
 
     def give_up(self, place: Place, held: Held) -> None:
         with self.changed:
-            place.is_given_up = place.held is held
-            self.changed.notify_all()
+            if place.held is held:
+                place.is_given_up = True
+                place.free_transaction()
+                self.changed.notify_all()
 
     def stop(self) -> bool:
         """Let the attempts in flight finish or overrun. Returns whether all of them finished."""
@@ -139,6 +158,7 @@ class Crew:
 
     def _do(self, place: Place, job: Callable[[Place], None]) -> None:
         survive(partial(job, place))
+        place.free_transaction()
         with self.changed:
             self._places.remove(place)
             self.changed.notify_all()

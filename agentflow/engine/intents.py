@@ -71,5 +71,5 @@ def patiently(record: Callable[[], T]) -> T:
 
 def let_go_of_connection() -> None:
     if not connection.in_atomic_block:
-        with suppress(DatabaseError):
+        with suppress(DatabaseError, InterfaceError):
             connection.close()

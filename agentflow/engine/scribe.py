@@ -1,7 +1,7 @@
 """One thread stores the steps of all the others, so that those which end together share a statement."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from queue import Empty, SimpleQueue
 from uuid import UUID
 
@@ -32,10 +32,8 @@ class Scribe:
             replies = dict([self._next()])
             while not self._waiting.empty():
                 replies.update([self._waiting.get()])
-            for group in statement.in_groups(replies):
-                written = _store(group)
-                for each in group:
-                    replies.pop(each).put(written)
+            for each, written in store(list(replies)):
+                replies.pop(each).put(written)
 
     def _next(self) -> tuple[Statement, _Reply]:
         try:
@@ -45,10 +43,14 @@ class Scribe:
             return self._waiting.get()
 
 
-def _store(group: list[Statement]) -> set[UUID]:
-    try:
-        return statement.execute(group)
-    except Exception:
-        # Each writer now tries by itself, and the one that is to blame reports it.
-        let_go_of_connection()
-        return set()
+def store(statements: list[Statement]) -> Iterator[tuple[Statement, set[UUID]]]:
+    """Each, as soon as it has committed, with the tasks that its own statement wrote."""
+    for group in statement.in_groups(statements):
+        try:
+            written = statement.execute(group)
+        except Exception:
+            # Each writer now tries by itself, and the one that is to blame reports it.
+            written = set()
+            let_go_of_connection()
+        for each in group:
+            yield each, written

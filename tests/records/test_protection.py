@@ -1,5 +1,8 @@
+from itertools import permutations
+
+import pgtrigger
 import pytest
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, connection, transaction
 from django.utils import timezone
 from django_fsm import TransitionNotAllowed
 
@@ -13,6 +16,7 @@ from agentflow.records.models import (
     Task,
     WorkflowVersion,
 )
+from agentflow.records.models.task import LIFECYCLE, Status
 from approvals.models import ApprovalRequest, Decision
 from tests.support.tables import publish
 
@@ -64,3 +68,22 @@ def test_a_tasks_version_and_an_effects_intent_cannot_be_changed(task):
         Task.objects.update(version=publish("INIT | task_received | | | @completed"))
     with pytest.raises(DatabaseError, match="pgtrigger"):
         Effect.objects.update(arguments={})
+
+
+def test_postgresql_allows_exactly_the_moves_of_a_tasks_lifecycle(task):
+    def is_allowed(old, new):
+        with transaction.atomic(), connection.cursor() as cursor:
+            with pgtrigger.ignore("agentflow.Task:lifecycle"):
+                Task.objects.update(status=old)
+            try:
+                cursor.execute("UPDATE agentflow_task SET status = %s", [new])
+            except DatabaseError:
+                return False
+            finally:
+                transaction.set_rollback(True)
+        return True
+
+    pairs = list(permutations([*Status.values, "queue", "queued|running"], 2))
+    assert [pair for pair in pairs if is_allowed(*pair)] == [
+        (a, b) for a, b in pairs if a in LIFECYCLE.get(b, ())
+    ]

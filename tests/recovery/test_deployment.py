@@ -75,14 +75,15 @@ def test_a_worker_that_lacks_an_action_leaves_the_task_to_one_that_has_it(worker
     assert (reaches(waiting, "queued", seconds=0).attempt, len(provider.requests)) == (0, 1)
 
 
+@pytest.mark.parametrize(("slow", "at_once"), [("charge_blindly", 40), ("ask_in_transaction", 10)])
 def test_a_worker_full_of_slow_actions_holds_few_connections_and_keeps_up_deadlines_and_mail(
-    worker, provider, cast
+    worker, provider, cast, slow, at_once
 ):
     class Inbox:
         async def handle_DATA(self, server, session, envelope):
             return "250 OK"
 
-    one_step("charge_blindly")
+    one_step(slow)
     publish(
         "INIT | task_received | | | G\nG | approve | | | @completed\nG | timeout | | | @cancelled",
         "states: {G: {deadline: 3s}}",
@@ -92,9 +93,9 @@ def test_a_worker_full_of_slow_actions_holds_few_connections_and_keeps_up_deadli
     tasks = [engine.start("flow", {"url": provider.url}) for _ in range(41)]
     with serving(Inbox()) as port:
         worker("--concurrency", 40, email_url=f"smtp://127.0.0.1:{port}", lease_seconds=15)
-        until(lambda: len(provider.requests) == 40)
+        until(lambda: len(provider.requests) == at_once)
         reaches(engine.start("asking", {}), "cancelled")
-        assert (Mail.objects.exclude(sent_at=None).count(), len(provider.requests)) == (2, 40)
+        assert (Mail.objects.exclude(sent_at=None).count(), len(provider.requests)) == (2, at_once)
     with connection.cursor() as cursor:
         cursor.execute("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()")
         assert cursor.fetchone()[0] < 35

@@ -9,7 +9,7 @@ from django.db import connection
 
 from agentflow import engine
 from agentflow.celery import app
-from agentflow.engine.waking import JOB
+from agentflow.engine.waking import JOB, line_to_broker
 from agentflow.records.models import Task, Worker
 from agentflow.records.verify import verify
 from approvals.requests import open_request
@@ -40,6 +40,19 @@ def test_a_wake_up_through_the_broker_starts_the_work(request, worker, web, cast
         post(cast.agent, "/tasks", workflow="flow", input={"url": provider.url}, thread_id=f"t{n}")
         reaches(Task.objects.get(thread_id=f"t{n}"), "completed")
     assert (child.stop(signal.SIGTERM), "WARNING" in child.output) == (0, False)
+
+
+def test_a_notice_through_the_broker_starts_the_task_that_it_names(worker, provider):
+    worker(actions="tests.support.provider_actions,tests.support.no_sweep")
+    with line_to_broker() as send:
+        # The first may come while the worker is still looking for what was due at its start.
+        for _ in range(2):
+            other, named = start(provider), start(provider)
+            send(named.pk)
+            reaches(named, "completed")
+        assert reaches(other, "queued", seconds=0).attempt == 0
+        send(None)
+        reaches(other, "completed")
 
 
 def test_an_approval_is_accepted_at_once_and_the_task_goes_on_while_the_broker_hangs(

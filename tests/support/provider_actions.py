@@ -53,3 +53,9 @@ def look(step):
 @action(emits="done", key=lambda order: order)
 def charge_once(step, url: str, order: int):
     return call(url, step.key)
+
+
+@action(emits="done", effect="database")
+def ask_in_transaction(step, url: str):
+    step.store.put("asked", step.thread_id, True)
+    return call(url, step.key)
