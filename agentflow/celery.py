@@ -5,7 +5,6 @@ from typing import Any
 
 from celery import Celery
 from django.conf import settings
-from kombu import Exchange, Queue
 from psycopg.conninfo import make_conninfo
 
 from agentflow.ops.connecting import libpq_parameters
@@ -17,6 +16,8 @@ def _broker() -> dict[str, Any]:
     if settings.AGENTFLOW_BROKER_URL:
         # Without timeouts, publishing to a dead broker blocks for up to 45 s.
         options: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 5}
+        # Redis need not keep a copy of a wake-up until it is acknowledged.
+        options["ack_emulation"] = False
         return {"broker_url": settings.AGENTFLOW_BROKER_URL, "broker_transport_options": options}
     database = libpq_parameters()
     # A wake-up that is lost in a crash does no harm, so it need not wait for the disk.
@@ -45,8 +46,6 @@ def _broker() -> dict[str, Any]:
 app = Celery("agentflow")
 app.conf.update(
     task_default_queue="agentflow",
-    # Losing a wake-up costs less than acknowledging each.
-    task_queues=[Queue("agentflow", Exchange("agentflow"), "agentflow", no_ack=True)],
     task_ignore_result=True,
     task_publish_retry=False,
     broker_connection_timeout=2,

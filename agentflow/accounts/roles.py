@@ -39,15 +39,17 @@ def groups_of(user: User) -> frozenset[str]:
 
 def groups_now(user_id: Any) -> ArraySubquery:
     """For a query to fetch on its way. They are none if that user is not active."""
-    members = get_user_model().groups.field.related_query_name()
-    theirs = Group.objects.filter(**{f"{members}__pk": user_id, f"{members}__is_active": True})
+    model: Any = get_user_model()
+    active = model._default_manager.filter(pk=user_id, is_active=True).values("pk")
+    theirs = Group.objects.filter(**{f"{model.groups.field.related_query_name()}__in": active})
     return ArraySubquery(theirs.values("name"))
 
 
 def with_groups(user: User, names: list[str]) -> User:
     """A copy that has these, whatever the original remembers."""
     fresh = copy(user)
-    fresh._agentflow_groups, fresh.is_active = names, user.is_active or bool(names)
+    fresh._agentflow_groups = names
+    fresh.is_active = user.is_active or bool(names)  # Only an active user has any.
     return fresh
 
 

@@ -28,7 +28,7 @@ def covering_grant(change: Change, call: Call, action: AnyAction, arguments: Dat
     subject = {key: context.get(key) for key in shown or context}
     try:
         # What was approved need be read only if it is not what the context has now.
-        if digest(subject) != held["digest"]:
+        if digest(subject) != held.get("digest"):
             unsaved = (grant for grant in change.write.rows(Grant) if grant.pk == grant_id)
             subject = (next(unsaved, None) or Grant.objects.get(pk=grant_id)).approved()
         as_approved = call.as_approved(subject)

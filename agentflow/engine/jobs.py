@@ -20,7 +20,8 @@ STAND_ASIDE_SECONDS = 0.006
 _running: list[Runner] = []
 
 
-@shared_task(name=JOB, ignore_result=True)
+# Acknowledged late, or the work would wait for that.
+@shared_task(name=JOB, ignore_result=True, acks_late=True)
 def wake(expected: str | None = None) -> None:
     for runner in _running:
         runner.wake(UUID(expected) if expected else None)

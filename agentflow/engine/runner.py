@@ -43,6 +43,7 @@ class Runner:
 
     def stop(self) -> None:
         """Let the attempts in flight finish or overrun, and begin no others."""
+        waking.in_this_process.remove(self.wake)
         all_finished = self._crew.stop()
         self._stopped.set()
         for keeper in self._keepers:

@@ -1,5 +1,6 @@
 """One thread stores the steps of all the others, so that those which end together share a statement."""
 
+import logging
 import threading
 from collections.abc import Iterator, Sequence
 from queue import Empty, SimpleQueue
@@ -12,6 +13,8 @@ from agentflow.engine.statement import Statement
 # After this long with nothing to write, it gives its connection back.
 IDLE_SECONDS = 1.0
 
+logger = logging.getLogger(__name__)
+
 _Reply = SimpleQueue[set[UUID]]
 
 
@@ -23,6 +26,8 @@ class Scribe:
     def write(self, statements: Sequence[Statement]) -> set[UUID]:
         """Waits for the commit. If the task is not returned, only a fresh look tells what became of it."""
         [only] = statements
+        # Or writers that wait could hold every connection, and leave the scribe none.
+        let_go_of_connection()
         reply: _Reply = SimpleQueue()
         self._waiting.put((only, reply))
         return reply.get()
@@ -50,6 +55,7 @@ def store(statements: list[Statement]) -> Iterator[tuple[Statement, set[UUID]]]:
             written = statement.execute(group)
         except Exception:
             # Each writer now tries by itself, and the one that is to blame reports it.
+            logger.debug("A shared write failed.", exc_info=True)
             written = set()
             let_go_of_connection()
         for each in group:

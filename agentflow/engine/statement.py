@@ -35,9 +35,11 @@ class Part(NamedTuple):
 @dataclass(eq=False)
 class Statement:
     task_id: UUID
-    # The task's first.
+    # The task's comes first.
     parts: tuple[Part, ...]
+    # The writer's transaction holds the task's lock.
     is_locked: bool
+    # This task's member of the parameter, as JSON.
     member: str
 
 
@@ -48,11 +50,9 @@ def execute(statements: Sequence[Statement]) -> set[UUID]:
     """Of different tasks. Returns those that were written, each whole. Nothing was written for the others."""
     written = set()
     for group in in_groups(statements):
+        sql = _sql(group[0].parts, group[0].is_locked)
         members = ",".join([f'"{each.task_id}":{each.member}' for each in group])
-        written |= {
-            task_id
-            for [task_id] in prepared.run(_sql(group[0].parts, group[0].is_locked), [f"{{{members}}}"])
-        }
+        written |= {task_id for [task_id] in prepared.run(sql, ["{" + members + "}"])}
     return written
 
 
@@ -62,9 +62,8 @@ def in_groups(statements: Iterable[Statement]) -> list[list[Statement]]:
     times: dict[UUID, int] = defaultdict(int)
     for each in statements:
         times[each.task_id] += 1
-        groups[
-            each.parts, each.is_locked, times[each.task_id], len(each.member) > LARGE and each.task_id
-        ].append(each)
+        alone = each.task_id if len(each.member) > LARGE else None
+        groups[each.parts, each.is_locked, times[each.task_id], alone].append(each)
     return list(groups.values())
 
 
@@ -108,9 +107,8 @@ def _insert(part: Part, source: str) -> str:
 
 
 def _update(part: Part, given: str) -> str:
-    values = (
-        f"SELECT {_columns(part, 'given.')} FROM jsonb_populate_record(NULL::{part.table}, {given}) AS given"
-    )
+    source = f"jsonb_populate_record(NULL::{part.table}, {given}) AS given"
+    values = f"SELECT {_columns(part, 'given.')} FROM {source}"
     return f"UPDATE {part.table} AS stored SET ({_columns(part)}) = ({values})"
 
 

@@ -27,8 +27,8 @@ class Host(Protocol):
     @property
     def worker_id(self) -> int: ...
 
-    def may_continue(self) -> bool:
-        """Whether the task may begin another attempt here."""
+    def may_begin(self, action: str) -> bool:
+        """Whether the task may go on to this action here. If not, it is left due."""
 
     def hold(self, attempt: Attempt) -> None:
         """Keep this attempt leased, and time it."""
@@ -97,7 +97,7 @@ class _Step:
     def _advance(self, change: Change, ending: Ending, execute: Execute = statement.execute) -> Turn | None:
         """One write holds this attempt's result, the transition, and the next attempt's intent."""
         conclude(change, ending)
-        turn = self.intents.next(change) if self.host.may_continue() else None
+        turn = self.intents.next(change) if self.host.may_begin(change.task.action) else None
         change.commit(execute)
         return turn
 

@@ -1,9 +1,8 @@
 import logging
 from collections.abc import Callable
-from contextlib import closing
 
 import psycopg
-from django.db import InterfaceError, OperationalError, connection
+from django.db import InterfaceError, OperationalError, connections
 
 logger = logging.getLogger(__name__)
 
@@ -11,8 +10,11 @@ logger = logging.getLogger(__name__)
 def survive(duty: Callable[[], object]) -> bool:
     """For a worker's threads, which outlive any failure. Returns whether there was none."""
     try:
-        with closing(connection):
+        try:
             duty()
+        finally:
+            # An action may have used any of the project's databases, and its thread will run others.
+            connections.close_all()
     except (OperationalError, InterfaceError, psycopg.OperationalError) as error:
         logger.warning("The database is not answering: %s", error)
     except BaseException:

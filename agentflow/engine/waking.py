@@ -27,13 +27,14 @@ def wake_workers() -> None:
     for wake in in_this_process:
         wake()
     if publisher := _publisher():
+        publisher.expected = None  # A notice that has not gone yet would stand for its own task alone.
         publisher.wanted.set()
 
 
 def give_notice(task_id: UUID) -> None:
     """The caller has this task locked, and is about to commit it as due. The broker's time overlaps that."""
     # In a burst, workers are at work already.
-    if (publisher := _publisher()) and publisher.rested_at <= time.monotonic():
+    if (publisher := _publisher()) and publisher.is_idle:
         publisher.expected = task_id
         publisher.wanted.set()
 
@@ -48,8 +49,13 @@ def celery_app() -> Celery:
 def line_to_broker() -> Iterator[Callable[[UUID | None], None]]:
     """Yields what sends one wake-up, which may name a task to expect. Nothing is retried."""
     app = celery_app()
-    queue = app.amqp.router.route({}, JOB).get("queue") or app.amqp.default_queue
-    options = {"routing_key": queue.name, "declare": [queue], "serializer": app.conf.task_serializer}
+    route = app.amqp.router.route({}, JOB)
+    if route.get("exchange") and route.get("routing_key"):
+        options = {"exchange": route["exchange"], "routing_key": route["routing_key"]}
+    else:
+        queue = route.get("queue") or app.amqp.default_queue
+        options = {"routing_key": queue.name, "declare": [queue]}
+    options["serializer"] = app.conf.task_serializer
     # With `use_notify`, pgmq's transport would make its trigger again, and race the workers for it.
     with app.connection_for_write(transport_options={"max_retries": 0, "use_notify": False}) as broker:
         producer = broker.Producer()
@@ -57,7 +63,7 @@ def line_to_broker() -> Iterator[Callable[[UUID | None], None]]:
         def send(expected: UUID | None) -> None:
             # Celery's message protocol. `send_task` takes half as long again, and holds up the caller.
             body: tuple[object, ...] = ([expected and str(expected)], {}, {})
-            producer.publish(body, headers={"task": JOB, "id": str(uuid4())}, **options)
+            producer.publish(body, headers={"lang": "py", "task": JOB, "id": str(uuid4())}, **options)
 
         yield send
 
@@ -71,6 +77,10 @@ class _Publisher:
         self.thread = threading.Thread(target=self.run, name="agentflow-waker", daemon=True)
         self.thread.start()
         atexit.register(self.close)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.wanted.is_set() and self.rested_at <= time.monotonic()
 
     def run(self) -> None:
         failing, wake_ups = False, self._wake_ups()

@@ -13,7 +13,8 @@ from agentflow.accounts.roles import Role
 from agentflow.engine import sweep
 from agentflow.machine.errors import Conflict, Forbidden, Invalid, NotFound
 from agentflow.records.models import Task
-from approvals import timers
+from agentflow.records.prepared import Prepared
+from approvals import decisions, timers
 from approvals.audience import shortfall, unsatisfiable, waiting_for
 from approvals.decisions import decide, hand_over
 from approvals.models import Decision
@@ -263,6 +264,18 @@ def test_whoever_wrote_the_data_cannot_approve_it(ask, cast, client, way):
     if is_named:
         with pytest.raises(Forbidden, match="some of its data"):
             answer(task, both)
+
+
+def test_somebody_whom_the_user_models_manager_hides_cannot_decide(ask, cast, monkeypatch):
+    task, users = ask("{}"), type(cast.approver)
+    everybody = users.objects.all()
+    monkeypatch.setattr(
+        users._default_manager, "get_queryset", lambda: everybody.exclude(username="approver")
+    )
+    monkeypatch.setattr(decisions, "_request_and_groups", Prepared(decisions._request_and_groups.build))
+    with pytest.raises(Forbidden):
+        answer(task, cast.approver)
+    assert answer(task, cast.finance).status == "approved"
 
 
 def test_a_vote_that_counts_again_completes_the_quorum(ask, cast):

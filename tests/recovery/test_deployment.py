@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections import Counter
 from datetime import timedelta
 
 import pytest
@@ -101,3 +102,28 @@ def test_a_worker_full_of_slow_actions_holds_few_connections_and_keeps_up_deadli
         assert cursor.fetchone()[0] < 35
     provider.release.set()
     assert {reaches(task, "completed").effects.get().attempts for task in tasks} == {1}
+
+
+def test_more_actions_that_use_the_orm_than_there_are_connections_all_finish(worker, provider):
+    one_step("query_and_ask")
+    tasks = [engine.start("flow", {"url": provider.url}) for _ in range(45)]
+    worker(lease_seconds=15)
+    assert {reaches(task, "completed", "in_doubt").status for task in tasks} == {"completed"}
+
+
+def test_tasks_that_go_on_to_a_database_action_wait_their_turn_queued_and_sigterm_begins_none(
+    worker, provider
+):
+    publish(
+        "INIT | task_received | | | A\nA | done | | look | B\nB | done | | ask_in_transaction | @completed"
+    )
+    provider.script = ["hold"] * 25
+    for _ in range(25):
+        engine.start("flow", {"url": provider.url})
+    child = worker(lease_seconds=15)
+    until(lambda: Task.objects.filter(state="B").count() == 25 and len(provider.requests) >= 10)
+    child.process.terminate()
+    until(lambda: "shut" in child.output.lower())
+    provider.release.set()
+    assert child.process.wait(30) == 0
+    assert Counter(Task.objects.values_list("status", flat=True)) == {"completed": 10, "queued": 15}

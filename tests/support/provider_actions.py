@@ -4,7 +4,10 @@ import json
 import logging
 import os
 import signal
+import time
 from urllib.request import ProxyHandler, build_opener
+
+from django.db import connection
 
 from agentflow import action
 
@@ -58,4 +61,12 @@ def charge_once(step, url: str, order: int):
 @action(emits="done", effect="database")
 def ask_in_transaction(step, url: str):
     step.store.put("asked", step.thread_id, True)
+    return call(url, step.key)
+
+
+@action(emits="done")
+def query_and_ask(step, url: str):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1")
+    time.sleep(0.3)
     return call(url, step.key)
