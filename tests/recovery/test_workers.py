@@ -45,12 +45,15 @@ def test_a_wake_up_through_the_broker_starts_the_work(request, worker, web, cast
 def test_a_notice_through_the_broker_starts_the_task_that_it_names(worker, provider):
     worker(actions="tests.support.provider_actions,tests.support.no_sweep")
     with line_to_broker() as send:
-        # The first may come while the worker is still looking for what was due at its start.
-        for _ in range(2):
+
+        def passed_over():
             other, named = start(provider), start(provider)
             send(named.pk)
             reaches(named, "completed")
-        assert reaches(other, "queued", seconds=0).attempt == 0
+            return Task.objects.filter(pk=other.pk, status="queued").first()
+
+        # A worker looks at all that is due when it starts, and after a notice that came too late.
+        other = until(passed_over)
         send(None)
         reaches(other, "completed")
 
