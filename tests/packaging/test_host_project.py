@@ -108,3 +108,4 @@ def test_it_runs_with_the_projects_own_users_and_celery_app(project, spawn):
         assert "--accent" in browser.get("/static/agentflow/style.css").text
         assert "Bandeja" in browser.get("/flows/inbox/", headers={"Accept-Language": "es"}).text
     assert ("All chains are intact" in manage("verify"), "Traceback" in worker.output) == (True, False)
+    assert "database is not answering" not in worker.output
