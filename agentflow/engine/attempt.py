@@ -10,6 +10,7 @@ from django.conf import settings
 
 from agentflow.engine.change import Change
 from agentflow.engine.clock import Clock
+from agentflow.engine.countdown import Countdown
 from agentflow.machine.actions import AnyAction
 from agentflow.machine.events import Event
 from agentflow.machine.step import Outcome
@@ -42,6 +43,7 @@ class Attempt:
     # The lease's token, and the trace id of whatever comes of this attempt.
     token: UUID
     clock: Clock
+    countdown: Countdown
 
     @property
     def name(self) -> str:
@@ -102,4 +104,5 @@ def lease(change: Change, purpose: Purpose, action: AnyAction, effect: Effect) -
         effect_id=task.effect_id,
         token=token,
         clock=change.clock,
+        countdown=Countdown(action.timeout),
     )

@@ -160,7 +160,8 @@ class Change:
     def commit(self, execute: Execute = statement.execute) -> None:
         """Raises `Fenced` if anyone else has changed or locked the task, which a lock rules out."""
         if self.write.pending:
-            commit_together([self], execute)
+            self._close()
+            self._reopen(execute(self.write.statement()))
 
     @property
     def _is_due(self) -> bool:
@@ -179,8 +180,10 @@ class Change:
         if self.has_transaction and self._is_due and len(connection.atomic_blocks) == 1:
             give_notice(task.pk)
 
-    def _reopen(self) -> None:
+    def _reopen(self, written: set[UUID]) -> None:
         task = self.task
+        if task.pk not in written:
+            raise Fenced
         if logger.isEnabledFor(logging.INFO):
             _once_committed(partial(_log, task.thread_id, self.write.rows(AuditEntry)))
         if self._is_due:
@@ -262,15 +265,15 @@ class Change:
         return transition.transition(self.program, before, event, self.history, ran)
 
 
-def commit_together(changes: Sequence[Change], execute: Execute = statement.execute) -> None:
+def commit_together(changes: Sequence[Change]) -> None:
     """Several need a transaction, since `Fenced` does not say which of them were written."""
     for change in changes:
         change._close()
-    written = execute([change.write.statement() for change in changes])
+    written: set[UUID] = set()
+    for group in statement.in_groups(change.write.statement() for change in changes):
+        written |= statement.execute(*group)
     for change in changes:
-        if change.task.pk not in written:
-            raise Fenced
-        change._reopen()
+        change._reopen(written)
 
 
 def _once_committed(call: Callable[[], None]) -> None:

@@ -1,75 +1,52 @@
 """The threads that run steps. One claims due tasks while there is room, and hands each to another."""
 
 import threading
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from queue import SimpleQueue
 from uuid import UUID
 
 from agentflow.engine import claiming, steps
 from agentflow.engine.attempt import Attempt
-from agentflow.engine.claiming import Claims, Room, holds_connection
+from agentflow.engine.claiming import Claims
+from agentflow.engine.pools import Pools
 from agentflow.engine.scribe import Scribe
 from agentflow.engine.surviving import survive
 
 # Enough to share the cost of a commit, and few enough to leave work for other workers.
 CLAIM_AT_ONCE = 16
-# A `database` action holds a connection throughout. Half of the pool stays free for deadlines and mail.
-DATABASE_ACTIONS_AT_ONCE = 10
-
-
-@dataclass(frozen=True)
-class Held:
-    attempt: Attempt
-    since: float = field(default_factory=time.monotonic)
-
-    @property
-    def is_overdue(self) -> bool:
-        return time.monotonic() - self.since > self.attempt.action.timeout
 
 
 class Place:
     """One task's stay on a thread, and the `Host` of its steps."""
 
-    def __init__(self, crew: "Crew", action: str) -> None:
-        self.crew, self.worker_id, self.write = crew, crew.worker_id, crew.scribe.write
-        self.held: Held | None = None
-        self.holds_connection = holds_connection(action)
+    def __init__(self, crew: "Crew") -> None:
+        self.crew, self.worker_id = crew, crew.worker_id
+        self.write, self.lending = crew.scribe.write, crew.pools.lending
+        self.held: Attempt | None = None
         # A thread cannot be killed, so one that overruns gives up its place and is left to finish.
         self.is_given_up = False
 
-    def may_begin(self, action: str) -> bool:
-        with self.crew.changed:
-            needs_one = holds_connection(action)
-            if needs_one and not self.holds_connection and self.crew.spare_connections() <= 0:
-                return False
-            self.holds_connection |= needs_one
-            return not (self.crew.is_stopping or self.is_given_up)
+    def may_begin(self) -> bool:
+        return not (self.crew.is_stopping or self.is_given_up)
 
     def hold(self, attempt: Attempt) -> None:
         with self.crew.changed:
-            self.held, self.is_given_up = Held(attempt), False
-            if self.holds_connection and not attempt.in_transaction:
-                self.crew.wake()
-            self.holds_connection = attempt.in_transaction
+            self.held, self.is_given_up = attempt, False
 
 
 class Crew:
-    def __init__(self, worker_id: int, concurrency: int) -> None:
-        self.worker_id, self.concurrency, self.scribe = worker_id, concurrency, Scribe()
+    def __init__(self, worker_id: int, concurrency: int, pools: Pools) -> None:
+        self.worker_id, self.concurrency = worker_id, concurrency
+        self.pools, self.scribe = pools, Scribe(pools)
         self.changed, self.is_stopping = threading.Condition(), False
         self._places: set[Place] = set()
         self._threads, self._jobs = 0, SimpleQueue[tuple[Place, Callable[[Place], None]]]()
         # Handed to a thread that is still to claim them.
         self._apart: set[UUID] = set()
-        # Connections that the claim under way may give out.
-        self._reserved = 0
         self._woken, self._is_any_due = threading.Event(), False
         self._expected: UUID | None = None
-        self._claimer = threading.Thread(target=self._keep_claiming, name="agentflow-claim", daemon=True)
-        self._claimer.start()
+        self._claimer = pools.start_thread("claim", self._keep_claiming)
 
     def wake(self, expected: UUID | None = None) -> None:
         """`expected` is a task that a command is about to make due."""
@@ -78,17 +55,13 @@ class Crew:
             self._expected = expected or self._expected
             self._woken.set()
 
-    def in_flight(self) -> list[tuple[Place, Held]]:
+    def in_flight(self) -> list[tuple[Place, Attempt]]:
         with self.changed:
             return [(place, place.held) for place in self._taken() if place.held]
 
-    def spare_connections(self) -> int:
-        held = sum(place.holds_connection for place in self._taken())
-        return DATABASE_ACTIONS_AT_ONCE - held - self._reserved
-
-    def give_up(self, place: Place, held: Held) -> None:
+    def give_up(self, place: Place, attempt: Attempt) -> None:
         with self.changed:
-            place.is_given_up = place.held is held
+            place.is_given_up = place.held is attempt
             self.changed.notify_all()
 
     def stop(self) -> bool:
@@ -114,39 +87,36 @@ class Crew:
         while not self.is_stopping:
             survive(until_trouble)
 
-    def _wait_for_work_and_room(self) -> tuple[Room, UUID | None] | None:
-        self._reserved = 0
+    def _wait_for_work_and_room(self) -> tuple[int, set[UUID], UUID | None] | None:
         self._woken.wait()
         with self.changed:
             self.changed.wait_for(lambda: self.is_stopping or len(self._taken()) < self.concurrency)
-            tasks = min(self.concurrency - len(self._taken()), CLAIM_AT_ONCE)
-            self._reserved = max(self.spare_connections(), 0)
-            room = Room(tasks, self._reserved, list(self._apart))
+            room = min(self.concurrency - len(self._taken()), CLAIM_AT_ONCE)
             # A notice is only a short cut, so it gives way to tasks that are due already.
-            expected = None if self._is_any_due or self._expected in room.but else self._expected
+            expected = None if self._is_any_due or self._expected in self._apart else self._expected
             self._expected, self._is_any_due = None, False
             self._woken.clear()
-            return None if self.is_stopping else (room, expected)
+            return None if self.is_stopping else (room, set(self._apart), expected)
 
-    def _claim(self, room: Room, expected: UUID | None) -> None:
+    def _claim(self, room: int, but: set[UUID], expected: UUID | None) -> None:
         # First, so that no intent commits for which there then turns out to be no thread.
-        while self._threads < len(self._places) + room.tasks:
-            threading.Thread(target=self._work, name="agentflow-step", daemon=True).start()
+        while self._threads < len(self._places) + room:
+            self.pools.start_thread("step", self._work)
             self._threads += 1
         if expected:
-            self._hand_out(claiming.claim_once_unlocked(self.worker_id, expected, room))
+            self._hand_out(claiming.claim_once_unlocked(self.worker_id, expected))
         else:
-            self._hand_out(claims := claiming.claim_together(self.worker_id, room))
-            if claims.found == room.tasks:
+            self._hand_out(claims := claiming.claim_together(self.worker_id, room, but))
+            if claims.found == room:
                 self.wake()
 
     def _hand_out(self, claims: Claims) -> None:
-        jobs = [(turn[0].task.action, partial(steps.run, turn=turn)) for turn in claims.turns]
-        jobs += [(task.action, partial(self._claim_and_run, task.pk)) for task in claims.apart]
+        jobs = [partial(steps.run, turn=turn) for turn in claims.turns]
+        jobs += [partial(self._claim_and_run, task.pk) for task in claims.apart]
         with self.changed:
             self._apart |= {task.pk for task in claims.apart}
-            for action, job in jobs:
-                self._places.add(place := Place(self, action))
+            for job in jobs:
+                self._places.add(place := Place(self))
                 self._jobs.put((place, job))
 
     def _claim_and_run(self, task_id: UUID, place: Place) -> None:
@@ -167,5 +137,3 @@ class Crew:
         with self.changed:
             self._places.remove(place)
             self.changed.notify_all()
-        if place.holds_connection:
-            self.wake()

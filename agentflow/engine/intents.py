@@ -3,17 +3,17 @@
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Self, TypeVar
 
-from django.db import DatabaseError, InterfaceError, OperationalError, connection
+from django.db import InterfaceError, OperationalError
 
 from agentflow.engine.attempt import Attempt
 from agentflow.engine.beginning import next_attempt
 from agentflow.engine.change import Change, locked
 from agentflow.engine.concluding import withdraw
 from agentflow.engine.faults import Point, reach
+from agentflow.engine.pools import let_go_of_connection
 
 RECONNECT_SECONDS = 0.5
 
@@ -67,9 +67,3 @@ def patiently(record: Callable[[], T]) -> T:
             logger.warning("Waiting for the database, to record a step: %s", error)
             let_go_of_connection()
             time.sleep(RECONNECT_SECONDS)
-
-
-def let_go_of_connection() -> None:
-    if not connection.in_atomic_block:
-        with suppress(DatabaseError, InterfaceError):
-            connection.close()

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from celery import shared_task, signals
 from django.conf import settings
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import connections
 
 from agentflow.engine.runner import DEFAULT_CONCURRENCY, Runner
 from agentflow.engine.waking import JOB
@@ -33,8 +33,9 @@ def wake(expected: str | None = None) -> None:
 @signals.worker_process_init.connect
 def start_runner(**_: Any) -> None:
     if not _running:
-        # On this thread, a prefork worker would close the pool around each job, under the runner's threads.
-        vars(connections[DEFAULT_DB_ALIAS])["close_pool"] = lambda: None
+        # On this thread, a prefork worker would close each pool around each job, under the runner's threads.
+        for database in connections.all():
+            vars(database)["close_pool"] = lambda: None
         _running.append(Runner(getattr(settings, "AGENTFLOW_CONCURRENCY", DEFAULT_CONCURRENCY)))
 
 

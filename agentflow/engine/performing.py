@@ -14,6 +14,7 @@ from uuid import UUID
 from asgiref.sync import async_to_sync
 
 from agentflow.engine.attempt import Attempt, Ending
+from agentflow.engine.countdown import Countdown
 from agentflow.machine import events
 from agentflow.machine.errors import Invalid
 from agentflow.machine.events import Event
@@ -106,11 +107,14 @@ def _call(attempt: Attempt, step: RunningStep) -> Any:
         raise NotPerformed(str(error)) from None
     leading = [step] if attempt.undoing is None else [step, deepcopy(attempt.undoing)]
     returned = function(*leading, **arguments)
-    return async_to_sync(_within)(returned, action.timeout) if inspect.isawaitable(returned) else returned
+    return async_to_sync(_within)(returned, attempt.countdown) if inspect.isawaitable(returned) else returned
 
 
-async def _within(awaitable: Awaitable[Any], seconds: float) -> Any:
-    return await asyncio.wait_for(awaitable, seconds)
+async def _within(awaitable: Awaitable[Any], countdown: Countdown) -> Any:
+    running = asyncio.ensure_future(awaitable)
+    while not running.done() and countdown.left > 0:
+        await asyncio.wait([running], timeout=countdown.left)
+    return await asyncio.wait_for(running, 0)
 
 
 def _read(attempt: Attempt, returned: Any, ending: Ending, attributes: dict[str, Any]) -> None:

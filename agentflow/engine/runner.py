@@ -10,6 +10,7 @@ from agentflow.engine import duties, sweep, waking
 from agentflow.engine.attempt import lease_seconds
 from agentflow.engine.commands import batch
 from agentflow.engine.crew import Crew
+from agentflow.engine.pools import Pools
 from agentflow.engine.presence import Presence
 from agentflow.engine.surviving import survive
 
@@ -27,7 +28,8 @@ class Runner:
         with closing(connection):
             self._presence = Presence()
         self._presence.beat()
-        self._crew = Crew(self._presence.worker_id, concurrency)
+        self._pools = Pools()
+        self._crew = Crew(self._presence.worker_id, concurrency, self._pools)
         self.wake = self._crew.wake
         waking.in_this_process.append(self.wake)
         self._keepers = [
@@ -52,17 +54,17 @@ class Runner:
             self._presence.leave()
 
     def _keep_leases(self) -> None:
-        if leases := {held.attempt.task_id: held.attempt.token for _, held in self._crew.in_flight()}:
+        if leases := {attempt.task_id: attempt.token for _, attempt in self._crew.in_flight()}:
             self._presence.renew(leases)
         self._presence.beat()
         self._presence.notice_departures()
 
     def _sweep(self) -> None:
-        for place, held in self._crew.in_flight():
-            if held.is_overdue:
+        for place, attempt in self._crew.in_flight():
+            if attempt.countdown.left < 0:
                 # If the fence finds the task locked, the lease lapses instead, as it is no longer renewed.
-                sweep.fence_overrun(held.attempt)
-                self._crew.give_up(place, held)
+                sweep.fence_overrun(attempt)
+                self._crew.give_up(place, attempt)
         if sweep.has_work():
             sweep.reclaim_lapsed()
             sweep.spread_news()
@@ -75,6 +77,4 @@ class Runner:
             while not self._stopped.wait(seconds if survive(duty) else 1.0):
                 pass
 
-        thread = threading.Thread(target=repeat, name=f"agentflow-{duty.__name__}", daemon=True)
-        thread.start()
-        return thread
+        return self._pools.start_thread(duty.__name__, repeat)

@@ -1,14 +1,12 @@
 """One thread stores the steps of all the others, so that those which end together share a statement."""
 
 import logging
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from queue import Empty, SimpleQueue
 from uuid import UUID
 
-from agentflow.engine import statement
-from agentflow.engine.intents import let_go_of_connection
-from agentflow.engine.statement import Statement
+from agentflow.engine.pools import Pools, let_go_of_connection
+from agentflow.engine.statement import Statement, execute, in_groups
 
 # After this long with nothing to write, it gives its connection back.
 IDLE_SECONDS = 1.0
@@ -19,17 +17,16 @@ _Reply = SimpleQueue[set[UUID]]
 
 
 class Scribe:
-    def __init__(self) -> None:
+    def __init__(self, pools: Pools) -> None:
         self._waiting: SimpleQueue[tuple[Statement, _Reply]] = SimpleQueue()
-        threading.Thread(target=self._serve, name="agentflow-scribe", daemon=True).start()
+        pools.start_thread("scribe", self._serve)
 
-    def write(self, statements: Sequence[Statement]) -> set[UUID]:
+    def write(self, statement: Statement) -> set[UUID]:
         """Waits for the commit. If the task is not returned, only a fresh look tells what became of it."""
-        [only] = statements
         # Or writers that wait could hold every connection, and leave the scribe none.
         let_go_of_connection()
         reply: _Reply = SimpleQueue()
-        self._waiting.put((only, reply))
+        self._waiting.put((statement, reply))
         return reply.get()
 
     def _serve(self) -> None:
@@ -50,9 +47,9 @@ class Scribe:
 
 def store(statements: list[Statement]) -> Iterator[tuple[Statement, set[UUID]]]:
     """Each, as soon as it has committed, with the tasks that its own statement wrote."""
-    for group in statement.in_groups(statements):
+    for group in in_groups(statements):
         try:
-            written = statement.execute(group)
+            written = execute(*group)
         except Exception:
             # Each writer now tries by itself, and the one that is to blame reports it.
             logger.debug("A shared write failed.", exc_info=True)

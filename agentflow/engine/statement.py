@@ -8,7 +8,7 @@ Its parameter is an object with a member for each task, under the task's id:
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -43,17 +43,14 @@ class Statement:
     member: str
 
 
-Execute = Callable[[Sequence[Statement]], set[UUID]]
+Execute = Callable[[Statement], set[UUID]]
 
 
-def execute(statements: Sequence[Statement]) -> set[UUID]:
-    """Of different tasks. Returns those that were written, each whole. Nothing was written for the others."""
-    written = set()
-    for group in in_groups(statements):
-        sql = _sql(group[0].parts, group[0].is_locked)
-        members = ",".join([f'"{each.task_id}":{each.member}' for each in group])
-        written |= {task_id for [task_id] in prepared.run(sql, ["{" + members + "}"])}
-    return written
+def execute(*group: Statement) -> set[UUID]:
+    """One of `in_groups`. Returns the tasks that were written, each whole. Nothing was written for others."""
+    members = ",".join([f'"{each.task_id}":{each.member}' for each in group])
+    sql = _sql(group[0].parts, group[0].is_locked)
+    return {task_id for [task_id] in prepared.run(sql, ["{" + members + "}"])}
 
 
 def in_groups(statements: Iterable[Statement]) -> list[list[Statement]]:

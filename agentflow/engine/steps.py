@@ -1,7 +1,6 @@
 """Running a claimed task's steps, one after another, until it has to wait."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Protocol
 from uuid import UUID
@@ -13,8 +12,9 @@ from agentflow.engine.attempt import Attempt, Ending
 from agentflow.engine.change import Change, lock_first, locked
 from agentflow.engine.concluding import conclude, conclude_late
 from agentflow.engine.containment import contained
+from agentflow.engine.countdown import Countdown
 from agentflow.engine.faults import Point, reach
-from agentflow.engine.intents import Intents, Turn, let_go_of_connection, patiently
+from agentflow.engine.intents import Intents, Turn, patiently
 from agentflow.engine.performing import failure_event, perform
 from agentflow.engine.statement import Execute, Statement
 from agentflow.engine.write import Fenced
@@ -27,14 +27,17 @@ class Host(Protocol):
     @property
     def worker_id(self) -> int: ...
 
-    def may_begin(self, action: str) -> bool:
-        """Whether the task may go on to this action here. If not, it is left due."""
+    def may_begin(self) -> bool:
+        """Whether the task may go on to its next action here. If not, it is left due."""
 
     def hold(self, attempt: Attempt) -> None:
         """Keep this attempt leased, and time it."""
 
-    def write(self, statements: Sequence[Statement]) -> set[UUID]:
-        """As `statement.execute`, for writes that belong to no transaction."""
+    def lending(self, countdown: Countdown) -> AbstractContextManager[None]:
+        """Around an action, to give it such connections as it asks for."""
+
+    def write(self, statement: Statement) -> set[UUID]:
+        """As `statement.execute`, for a write that belongs to no transaction."""
 
 
 def run(host: Host, turn: Turn | None) -> None:
@@ -45,6 +48,7 @@ def run(host: Host, turn: Turn | None) -> None:
 def take(host: Host, turn: Turn) -> Turn | None:
     """Make the attempt and record it. Returns the next, if the same write began one."""
     change, attempt = turn
+    attempt.countdown.start()
     host.hold(attempt)
     reach(Point.BEFORE_CALL, attempt)
     with Intents(host.worker_id) as intents, logs.about(attempt.thread_id):
@@ -60,9 +64,8 @@ class _Step:
         self.host, self.attempt, self.intents = host, attempt, intents
 
     def outside(self, change: Change) -> Turn | None:
-        # Back to the pool, so that a hundred slow actions do not hold a hundred connections.
-        let_go_of_connection()
-        ending = perform(self.attempt)
+        with self.host.lending(self.attempt.countdown):
+            ending = perform(self.attempt)
         reach(Point.AFTER_CALL, self.attempt)
         reach(Point.BEFORE_COMMIT, self.attempt)
         # On any trouble the slow way below looks at the task afresh, and reports what it cannot get past.
@@ -74,7 +77,7 @@ class _Step:
         """The action's writes and the step's commit together. The task's row is locked last."""
         ending = Ending()
         try:
-            with transaction.atomic():
+            with self.host.lending(self.attempt.countdown), transaction.atomic():
                 ending = perform(self.attempt)
                 reach(Point.AFTER_CALL, self.attempt)
                 if ending.outcome:
@@ -97,7 +100,7 @@ class _Step:
     def _advance(self, change: Change, ending: Ending, execute: Execute = statement.execute) -> Turn | None:
         """One write holds this attempt's result, the transition, and the next attempt's intent."""
         conclude(change, ending)
-        turn = self.intents.next(change) if self.host.may_begin(change.task.action) else None
+        turn = self.intents.next(change) if self.host.may_begin() else None
         change.commit(execute)
         return turn
 

@@ -40,8 +40,8 @@ def _flow(database):
 def write_of(task):
     """Makes the task's next attempt, and returns the write that would record it."""
 
-    def keep(statements):
-        raise Ended(*statements)
+    def keep(write):
+        raise Ended(write)
 
     frozen = Frozen(task)
     frozen.worker.write = keep
@@ -62,8 +62,9 @@ def test_like_writes_are_one_statement_and_each_task_gets_its_own_rows(django_as
     texts = ["plain", "\0 \ud800 ñ \\u0000", '"},"x":{"', "1.10"]
     tasks = start(*texts)
     writes = [write_of(task) for task in tasks]
+    assert statement.in_groups(writes) == [writes]
     with django_assert_num_queries(1):
-        assert statement.execute(writes) == {task.pk for task in tasks}
+        assert statement.execute(*writes) == {task.pk for task in tasks}
     assert [context(task)["echo"] for task in tasks] == texts
     assert ([effects(task) for task in tasks], verify().problems) == ([["done", "started"]] * 4, [])
 
@@ -75,7 +76,7 @@ def test_a_task_that_was_changed_or_is_locked_is_left_out_whole_and_holds_up_no_
 
     def execute():
         with closing(connection):
-            return statement.execute(writes)
+            return statement.execute(*writes)
 
     with ThreadPoolExecutor(1) as thread, transaction.atomic():
         lock_first(Task.objects.filter(pk=locked.pk))
@@ -91,7 +92,7 @@ def test_a_task_that_was_changed_or_is_locked_is_left_out_whole_and_holds_up_no_
 def test_no_write_begins_an_action_that_has_been_paused_meanwhile():
     writes = [write_of(task) for task in start("a", "b")]
     engine.pause("second", reason="r")
-    assert statement.execute(writes) == set()
+    assert statement.execute(*writes) == set()
 
 
 @pytest.mark.parametrize("order", [1, -1])

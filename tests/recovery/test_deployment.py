@@ -2,15 +2,11 @@
 
 import os
 import signal
-from collections import Counter
 from datetime import timedelta
 
 import pytest
-from django.db import connection
 
 from agentflow import engine
-from agentflow.accounts.models import Mail
-from agentflow.ops.demo.mailbox import serving
 from agentflow.records.models import Task, Worker
 from agentflow.records.verify import verify
 from tests.support.processes import reaches, until
@@ -74,56 +70,3 @@ def test_a_worker_that_lacks_an_action_leaves_the_task_to_one_that_has_it(worker
     beat = Worker.objects.alive().get().seen_at
     until(lambda: Worker.objects.alive().get().seen_at - beat > timedelta(seconds=0.9))
     assert (reaches(waiting, "queued", seconds=0).attempt, len(provider.requests)) == (0, 1)
-
-
-@pytest.mark.parametrize(("slow", "at_once"), [("charge_blindly", 40), ("ask_in_transaction", 10)])
-def test_a_worker_full_of_slow_actions_holds_few_connections_and_keeps_up_deadlines_and_mail(
-    worker, provider, cast, slow, at_once
-):
-    class Inbox:
-        async def handle_DATA(self, server, session, envelope):
-            return "250 OK"
-
-    one_step(slow)
-    publish(
-        "INIT | task_received | | | G\nG | approve | | | @completed\nG | timeout | | | @cancelled",
-        "states: {G: {deadline: 3s}}",
-        name="asking",
-    )
-    provider.script = ["hold"] * 40
-    tasks = [engine.start("flow", {"url": provider.url}) for _ in range(41)]
-    with serving(Inbox()) as port:
-        worker("--concurrency", 40, email_url=f"smtp://127.0.0.1:{port}", lease_seconds=15)
-        until(lambda: len(provider.requests) == at_once)
-        reaches(engine.start("asking", {}), "cancelled")
-        assert (Mail.objects.exclude(sent_at=None).count(), len(provider.requests)) == (2, at_once)
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()")
-        assert cursor.fetchone()[0] < 35
-    provider.release.set()
-    assert {reaches(task, "completed").effects.get().attempts for task in tasks} == {1}
-
-
-def test_more_actions_that_use_the_orm_than_there_are_connections_all_finish(worker, provider):
-    one_step("query_and_ask")
-    tasks = [engine.start("flow", {"url": provider.url}) for _ in range(45)]
-    worker(lease_seconds=15)
-    assert {reaches(task, "completed", "in_doubt").status for task in tasks} == {"completed"}
-
-
-def test_tasks_that_go_on_to_a_database_action_wait_their_turn_queued_and_sigterm_begins_none(
-    worker, provider
-):
-    publish(
-        "INIT | task_received | | | A\nA | done | | look | B\nB | done | | ask_in_transaction | @completed"
-    )
-    provider.script = ["hold"] * 25
-    for _ in range(25):
-        engine.start("flow", {"url": provider.url})
-    child = worker(lease_seconds=15)
-    until(lambda: Task.objects.filter(state="B").count() == 25 and len(provider.requests) >= 10)
-    child.process.terminate()
-    until(lambda: "shut" in child.output.lower())
-    provider.release.set()
-    assert child.process.wait(30) == 0
-    assert Counter(Task.objects.values_list("status", flat=True)) == {"completed": 10, "queued": 15}

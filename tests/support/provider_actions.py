@@ -1,15 +1,16 @@
 """Actions that real workers load."""
 
+import asyncio
 import json
 import logging
 import os
 import signal
-import time
 from urllib.request import ProxyHandler, build_opener
 
 from django.db import connection
 
 from agentflow import action
+from agentflow.records.models import Worker
 
 
 def call(url, key, method="POST"):
@@ -65,8 +66,49 @@ def ask_in_transaction(step, url: str):
 
 
 @action(emits="done")
-def query_and_ask(step, url: str):
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT 1")
-    time.sleep(0.3)
+def read_store_and_ask(step, url: str):
+    step.store.get("asked", step.thread_id)
     return call(url, step.key)
+
+
+@action(emits="done")
+def read_file_and_ask(step, url: str):
+    step.save_file("note.txt", step.key).read()
+    return call(url, step.key)
+
+
+@action(emits="done")
+def query_and_ask(step, url: str):
+    Worker.objects.count()
+    return call(url, step.key)
+
+
+@action(emits="done")
+def query_close_and_ask(step, url: str):
+    Worker.objects.count()
+    connection.close()
+    return call(url, step.key)
+
+
+@action(emits="done")
+async def query_read_store_and_ask_async(step, url: str):
+    await Worker.objects.acount()
+    # Long enough for the others to take the rest of the pool.
+    await asyncio.sleep(0.5)
+    step.store.get("asked", step.thread_id)
+    return await asyncio.to_thread(call, url, step.key)
+
+
+@action(emits="done", timeout=1)
+def count_quickly(step):
+    return {"workers": Worker.objects.count()}
+
+
+@action(emits="done", timeout=1)
+async def count_quickly_async(step):
+    return {"workers": await Worker.objects.acount()}
+
+
+@action(emits="done", effect="database", timeout=1)
+def save_quickly(step):
+    step.store.put("saved", step.thread_id, True)
