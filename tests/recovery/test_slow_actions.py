@@ -118,7 +118,7 @@ def test_after_a_restart_of_the_database_actions_do_not_stall_on_its_broken_conn
     postgres.stop()
     postgres.start()
     task = reaches(engine.start("flow", {"url": provider.url}), "running", "completed")
-    assert reaches(task, "completed", seconds=6).effects.get().attempts == 1
+    assert reaches(task, "completed", seconds=3).effects.get().attempts == 1
 
 
 def test_sigterm_lets_those_that_wait_for_a_connection_finish_and_begins_no_others(worker, provider):
