@@ -121,6 +121,15 @@ def test_after_a_restart_of_the_database_actions_do_not_stall_on_its_broken_conn
     assert reaches(task, "completed", seconds=3).effects.get().attempts == 1
 
 
+@pytest.mark.parametrize("slow", ["ask_in_transaction", "query_read_store_and_ask_async"])
+def test_in_a_project_with_no_pool_each_action_connects_by_itself(worker, provider, slow):
+    start_held(provider, slow, POOL + 5)
+    worker(actions="tests.support.provider_actions,tests.support.no_pool", lease_seconds=15)
+    until(lambda: len(provider.requests) == POOL + 5)
+    assert_all_complete_at_the_first_attempt(provider)
+    until(lambda: connections_open() < 15, seconds=5)
+
+
 def test_sigterm_lets_those_that_wait_for_a_connection_finish_and_begins_no_others(worker, provider):
     start_held(provider, "ask_in_transaction", 30)
     child = worker("--concurrency", 25, lease_seconds=15)

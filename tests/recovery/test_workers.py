@@ -2,6 +2,7 @@ import signal
 import socket
 import sys
 import time
+from uuid import uuid4
 
 import pytest
 from celery import Celery
@@ -56,6 +57,25 @@ def test_a_notice_through_the_broker_starts_the_task_that_it_names(worker, provi
         other = until(passed_over)
         send(None)
         reaches(other, "completed")
+
+
+def test_a_notice_does_not_hide_tasks_that_were_waiting_for_room(worker, provider):
+    provider.script = ["hold"]
+    tasks = [start(provider), start(provider)]
+    worker("--concurrency", 1, actions="tests.support.provider_actions,tests.support.no_sweep")
+    until(lambda: provider.requests)
+    with line_to_broker() as send:
+        send(uuid4())
+    time.sleep(0.5)
+    provider.release.set()
+    assert [reaches(task, "completed", seconds=5).effects.get().attempts for task in tasks] == [1, 1]
+
+
+def test_no_intent_commits_while_the_system_refuses_a_thread_to_make_it(worker, provider):
+    task = start(provider, "charge_blindly")
+    child = worker(actions="tests.support.provider_actions,tests.support.no_threads")
+    assert reaches(task, "completed", "in_doubt").effects.values_list("status", "attempts")[0] == ("done", 1)
+    assert child.output.count("RuntimeError: can't start new thread") == 3
 
 
 def test_an_approval_is_accepted_at_once_and_the_task_goes_on_while_the_broker_hangs(
