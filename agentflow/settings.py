@@ -230,7 +230,14 @@ _FORMATS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "filters": {"thread": {"()": "agentflow.engine.logs.WithThreadId"}},
+    "filters": {
+        "thread": {"()": "agentflow.engine.logs.WithThreadId"},
+        # It is an answer, and a probe asks again and again.
+        "unhealthy": {
+            "()": "django.utils.log.CallbackFilter",
+            "callback": lambda line: not re.fullmatch("Service Unavailable: .*/healthz", line.getMessage()),
+        },
+    },
     "formatters": {"chosen": _FORMATS[_choice("AGENTFLOW_LOG_FORMAT", *_FORMATS)]},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen", "filters": ["thread"]}},
     "root": {
@@ -240,7 +247,7 @@ LOGGING = {
     "loggers": {
         # Two lines for each wake-up, and whole URLs, which may hold a secret.
         **{name: {"level": "WARNING"} for name in ("celery", "pgmq", "httpx", "httpcore", "openai")},
-        "django.request": {"level": "ERROR"},
+        "django.request": {"level": "ERROR", "filters": ["unhealthy"]},
         "psycopg.pool": {"level": "ERROR"},
         "axes": {"level": "ERROR"},
     },

@@ -17,6 +17,7 @@ from agentflow.engine.vault import can_read, key_mark
 from agentflow.engine.waking import line_to_broker
 from agentflow.machine.actions import registry
 from agentflow.machine.derived import drift
+from agentflow.ops.broker import NOT_INSTALLED, lacks_broker
 from agentflow.ops.command import cause_of
 from agentflow.records.models import Secret, Status, Worker, Workflow, WorkflowVersion
 from agentflow.records.models.workflow import program_of
@@ -47,6 +48,9 @@ def database() -> Iterator[str]:
 
 
 def broker() -> Iterator[str]:
+    if lacks_broker():
+        yield NOT_INSTALLED
+        return
     try:
         with line_to_broker() as send_wake_up:
             send_wake_up(None)

@@ -1,6 +1,8 @@
 from django.apps import AppConfig
+from django.db.backends.signals import connection_created
 
 from agentflow.machine.files import File
+from agentflow.records.reconnecting import check_all_when_one_fails
 
 
 class RecordsConfig(AppConfig):
@@ -12,3 +14,4 @@ class RecordsConfig(AppConfig):
         from agentflow.records.files import read_file
 
         File.reader = read_file
+        connection_created.connect(check_all_when_one_fails)

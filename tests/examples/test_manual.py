@@ -20,7 +20,8 @@ def test_a_campaign_posts_each_text_once_it_is_approved(flows, endpoint, setting
     )
 
 
-def test_visits_are_counted_across_threads(flows):
+def test_a_topic_is_remembered_across_threads(flows):
     exec(blocks("agents", "The store")[0], {"__name__": "manual"})
-    publish("INIT | task_received | | count_visit | @completed")
-    assert [flows.start("flow", {"customer": "Acme"}).context["visits"] for _ in range(2)] == [1, 2]
+    publish("INIT | task_received | | note_visit | @completed")
+    visits = [flows.start("flow", {"customer": "Acme", "topic": topic}) for topic in ("prices", "returns")]
+    assert [visit.context["last_topic"] for visit in visits] == [None, "prices"]

@@ -11,7 +11,7 @@ from agentflow import engine
 from agentflow.accounts.tokens import issue_token
 from agentflow.ops import doctor
 from agentflow.ops.demo.mailbox import serving
-from tests.support.processes import agentflow, reaches
+from tests.support.processes import agentflow, reaches, serve, until
 from tests.support.shop import Shop
 from tests.support.tables import one_step, publish
 
@@ -68,6 +68,38 @@ def test_json_logs_name_the_thread_in_the_engines_lines_and_an_actions_own(worke
     lines = [json.loads(line) for line in child.output.splitlines() if line and "Warm shutdown" not in line]
     assert [line["message"] for line in lines if line["thread_id"] == "t1"] == ["Looking.", "done: END"]
     assert all({"timestamp", "level", "logger"} <= line.keys() for line in lines)
+
+
+def test_the_web_servers_own_lines_are_json_too_and_a_probe_writes_none(database, spawn):
+    children = []
+    url = serve(lambda command: children.append(spawn(command=command, log_format="json")))
+    assert httpx.get(f"{url}/healthz", trust_env=False).status_code == 503
+    with socket.create_connection(("127.0.0.1", httpx.URL(url).port)) as link:
+        link.sendall(b"Hello\r\n\r\n")
+        [line] = until(lambda: children[0].output.splitlines())
+    assert json.loads(line)["logger"] == "gunicorn.error"
+
+
+def test_a_pool_full_of_broken_connections_soon_gives_a_sound_one(database):
+    links = [connection.pool.getconn() for _ in range(8)]
+    with connection.cursor() as cursor:
+        for link in links:
+            cursor.execute("SELECT pg_terminate_backend(%s, 5000)", [link.info.backend_pid])
+            connection.pool.putconn(link)
+    connection.close()
+    with connection.pool.connection(timeout=3) as link:
+        assert link.execute("SELECT 1").fetchone() == (1,)
+
+
+def test_a_database_that_was_migrated_for_another_broker_gets_one_sentence(database):
+    with connection.cursor() as cursor:
+        cursor.execute("ALTER SCHEMA pgmq RENAME TO elsewhere")
+        try:
+            refused, found = agentflow("worker"), diagnosis()
+        finally:
+            cursor.execute("ALTER SCHEMA elsewhere RENAME TO pgmq")
+    assert (refused.returncode, len(refused.stderr.splitlines())) == (1, 1)
+    assert all("run `agentflow migrate`" in words for words in (refused.stderr, found["broker"]))
 
 
 def diagnosis(**variables):

@@ -23,6 +23,10 @@ class Server(BaseApplication):  # type: ignore[misc]
         return get_wsgi_application()
 
 
+def _log_like_the_rest(server: Any) -> None:
+    server.log.error_log.handlers, server.log.error_log.propagate = [], True
+
+
 class Command(command.Command):
     help = "Run the web server."
 
@@ -41,5 +45,6 @@ class Command(command.Command):
             preload_app=True,
             graceful_timeout=3,
             loglevel="warning",
+            on_starting=_log_like_the_rest,
             control_socket_disable=True,
         ).run()

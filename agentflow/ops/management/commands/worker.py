@@ -10,6 +10,7 @@ from django.core.management.base import CommandParser
 from agentflow.engine.runner import DEFAULT_CONCURRENCY
 from agentflow.engine.waking import celery_app
 from agentflow.ops import command
+from agentflow.ops.broker import NOT_INSTALLED, lacks_broker
 
 
 class Command(command.Command):
@@ -21,6 +22,8 @@ class Command(command.Command):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
+        if lacks_broker():
+            raise command.CannotRun(NOT_INSTALLED)
         settings.AGENTFLOW_CONCURRENCY = options["concurrency"]
         os.environ["CELERY_SKIP_CHECKS"] = "1"
         # Its worry is pickle, and this worker accepts only JSON.
