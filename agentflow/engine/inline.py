@@ -17,7 +17,7 @@ class InlineHost:
     def __init__(self) -> None:
         self.worker_id = Worker.objects.create(host="inline", pid=0).pk
 
-    def may_begin(self) -> bool:
+    def may_begin(self, action: str) -> bool:
         return True
 
     def hold(self, attempt: Attempt) -> None:
@@ -31,7 +31,7 @@ class InlineHost:
 
     def run_one(self) -> bool:
         """Run the task that has been due longest until it has to wait. False if none is due."""
-        claims = claiming.claim_together(self.worker_id, 1)
+        claims = claiming.claim_together(self.worker_id, claiming.Room())
         for turn in (
             *claims.turns,
             *(claiming.claim_alone(self.worker_id, each.pk) for each in claims.apart),

@@ -6,16 +6,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Self, TypeVar
 
-from django.db import InterfaceError, OperationalError
+from django.db import InterfaceError, OperationalError, transaction
 
 from agentflow.engine.attempt import Attempt
 from agentflow.engine.beginning import next_attempt
-from agentflow.engine.change import Change, locked
+from agentflow.engine.change import Change, lock_first
 from agentflow.engine.concluding import withdraw
 from agentflow.engine.faults import Point, reach
 from agentflow.engine.pools import let_go_of_connection
+from agentflow.records.models import Task
 
-RECONNECT_SECONDS = 0.5
+# The pause between tries doubles from the one to the other.
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.005, 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -50,20 +52,26 @@ class Intents:
         """If such an intent did commit, it must not be left looking like an attempt that may have run."""
         for attempt in self._unmade:
             if not (but and attempt is but[1]):
-                patiently(partial(_take_back, attempt))
+                patiently(attempt, partial(_take_back, attempt))
 
 
-def _take_back(attempt: Attempt) -> None:
-    with locked(attempt.task_id) as change:
-        withdraw(change, attempt)
+def _take_back(attempt: Attempt, change: Change) -> None:
+    withdraw(change, attempt)
+    change.commit()
 
 
-def patiently(record: Callable[[], T]) -> T:
-    """What an attempt did is worth waiting out a database restart for."""
+def patiently(attempt: Attempt, record: Callable[[Change], T]) -> T:
+    """Under its task's lock. What an attempt did is worth waiting out a database restart for."""
+    pause = FIRST_PAUSE_SECONDS
     while True:
         try:
-            return record()
+            with transaction.atomic():
+                # To queue for the lock would tie up one of the engine's few connections.
+                if change := lock_first(Task.objects.filter(pk=attempt.task_id), skip_locked=True):
+                    return record(change)
         except (OperationalError, InterfaceError) as error:
             logger.warning("Waiting for the database, to record a step: %s", error)
-            let_go_of_connection()
-            time.sleep(RECONNECT_SECONDS)
+            pause = LONGEST_PAUSE_SECONDS
+        let_go_of_connection()
+        time.sleep(pause)
+        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)

@@ -35,7 +35,11 @@ def start_runner(**_: Any) -> None:
     if not _running:
         # On this thread, a prefork worker would close each pool around each job, under the runner's threads.
         for database in connections.all():
-            vars(database)["close_pool"] = lambda: None
+            if close_pool := getattr(database, "close_pool", None):
+                # Once, or it would share its parent's sockets with the other children.
+                database.close()
+                close_pool()
+                vars(database)["close_pool"] = lambda: None
         _running.append(Runner(getattr(settings, "AGENTFLOW_CONCURRENCY", DEFAULT_CONCURRENCY)))
 
 

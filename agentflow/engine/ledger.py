@@ -1,6 +1,5 @@
 """The life of an effect's row. Each function audits what it records."""
 
-from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
@@ -52,8 +51,11 @@ def draft(change: Change, action: AnyAction, arguments: Data, run: int, generati
 
 def is_remembered(change: Change, effect: Effect, action: AnyAction) -> bool:
     """Whether the provider would recognise the key, so that an unknown effect can safely run again."""
-    forgotten_at = effect.started_at + timedelta(seconds=action.key_ttl)
-    return effect.kind == action.effect == "idempotent" and change.clock.now() < forgotten_at
+    return effect.kind == action.effect == "idempotent" and _until_forgotten(change, effect, action) > 0
+
+
+def _until_forgotten(change: Change, effect: Effect, action: AnyAction) -> float:
+    return action.key_ttl - (change.clock.now() - effect.started_at).total_seconds()
 
 
 def outcome_of(effect: Effect) -> Outcome | None:
@@ -75,6 +77,8 @@ def start(
     if effect.status != EffectStatus.UNKNOWN:
         task.spent += effect.cost
         effect.started_at = change.clock.now()
+    else:
+        attempt.countdown.end_within(_until_forgotten(change, effect, action))
     if is_new:
         change.write.add(effect)
         task.reached = task.reached | {effect.action: max(effect.run, task.reached.get(effect.action, 0))}

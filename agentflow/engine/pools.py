@@ -12,14 +12,12 @@ from django.db import DEFAULT_DB_ALIAS, DatabaseError, InterfaceError, connectio
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from agentflow.engine.countdown import Countdown
-from agentflow.records.querying import drawing_on, queries_drawing_on
+from agentflow.records.querying import drawing_on, lender_of_last_resort, queries_drawing_on
 
 # The claimer, the scribe, and mail and webhooks on their way keep one each. The rest are held for moments.
 FOR_THE_ENGINE = 8
 # And for files. Not the engine's, since a write to the store may wait on a `database` action's lock.
 FOR_THE_STORE = 4
-# Time for three rounds of actions that each take the whole of the default timeout.
-LONGEST_WAIT_SECONDS = 900
 TRY_SECONDS = 0.5
 WARN_SECONDS = 10
 
@@ -35,6 +33,7 @@ class Pools:
         if database.pool:
             self._reserve = _pool_like(database, FOR_THE_ENGINE)
             self._for_orm, self._for_store = _Line(database.pool), _Line(_pool_like(database, FOR_THE_STORE))
+            lender_of_last_resort.append(self._for_store.pool)
 
     def start_thread(self, name: str, work: Callable[[], None]) -> threading.Thread:
         """One of the engine's own."""
@@ -73,19 +72,21 @@ class _Line:
     def __init__(self, pool: ConnectionPool) -> None:
         self.pool, self._front, self._warned_at = pool, threading.Lock(), 0.0
 
-    def wait(self) -> Any:
+    def wait(self, seconds: float) -> Any:
+        """It makes one try, however few the seconds."""
         began = time.monotonic()
-        with self._front:
-            while (now := time.monotonic()) - began < LONGEST_WAIT_SECONDS:
-                if now - max(began, self._warned_at) > WARN_SECONDS:
-                    self._warned_at = now
-                    logger.warning("An action has waited %d s for a connection. %s", now - began, self._why)
+        with ExitStack() as in_front:
+            if self._front.acquire(timeout=seconds):
+                in_front.callback(self._front.release)
+            while True:
                 # In short tries, because a pool that has lost the server reconnects only when it is asked.
                 with suppress(PoolTimeout):
                     return self.pool.getconn(TRY_SECONDS)
-                # Or it would pause over each connection that a restart has broken.
-                self.pool.check()
-        raise PoolTimeout(f"No connection came free in {LONGEST_WAIT_SECONDS} s. {self._why}")
+                if (now := time.monotonic()) - began > seconds:
+                    raise PoolTimeout(f"No connection came free in {now - began:.0f} s. {self._why}")
+                if now - max(began, self._warned_at) > WARN_SECONDS:
+                    self._warned_at = now
+                    logger.warning("An action has waited %d s for a connection. %s", now - began, self._why)
 
     @property
     def _why(self) -> str:
@@ -99,12 +100,12 @@ class _Ticket:
     line: _Line
     countdown: Countdown
 
-    def open(self) -> None:
-        self.line.pool.open()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.line.pool, name)
 
     def getconn(self) -> Any:
         with self.countdown.stopped():
-            return self.line.wait()
+            return self.line.wait(self.countdown.spare)
 
 
 def let_go_of_connection() -> None:

@@ -65,6 +65,7 @@ class Runner:
                 # If the fence finds the task locked, the lease lapses instead, as it is no longer renewed.
                 sweep.fence_overrun(attempt)
                 self._crew.give_up(place, attempt)
+        self._crew.notice_starving()
         if sweep.has_work():
             sweep.reclaim_lapsed()
             sweep.spread_news()

@@ -9,7 +9,7 @@ from django.db import transaction
 
 from agentflow.engine import logs, statement
 from agentflow.engine.attempt import Attempt, Ending
-from agentflow.engine.change import Change, lock_first, locked
+from agentflow.engine.change import Change, locked
 from agentflow.engine.concluding import conclude, conclude_late
 from agentflow.engine.containment import contained
 from agentflow.engine.countdown import Countdown
@@ -18,7 +18,7 @@ from agentflow.engine.intents import Intents, Turn, patiently
 from agentflow.engine.performing import failure_event, perform
 from agentflow.engine.statement import Execute, Statement
 from agentflow.engine.write import Fenced
-from agentflow.records.models import Span, Task
+from agentflow.records.models import Span
 
 
 class Host(Protocol):
@@ -27,8 +27,8 @@ class Host(Protocol):
     @property
     def worker_id(self) -> int: ...
 
-    def may_begin(self) -> bool:
-        """Whether the task may go on to its next action here. If not, it is left due."""
+    def may_begin(self, action: str) -> bool:
+        """Whether the task may go on to this action here. If not, it is left due."""
 
     def hold(self, attempt: Attempt) -> None:
         """Keep this attempt leased, and time it."""
@@ -71,7 +71,7 @@ class _Step:
         # On any trouble the slow way below looks at the task afresh, and reports what it cannot get past.
         with suppress(Exception):
             return self._advance(change, ending, self.host.write)
-        return patiently(partial(self._record, ending))
+        return patiently(self.attempt, partial(self._record, ending))
 
     def in_transaction(self, change: Change) -> Turn | None:
         """The action's writes and the step's commit together. The task's row is locked last."""
@@ -87,7 +87,7 @@ class _Step:
                 transaction.set_rollback(True)
         except Exception as error:
             ending.outcome, ending.failure = None, failure_event(error)
-        return patiently(partial(self._record, ending))
+        return patiently(self.attempt, partial(self._record, ending))
 
     def _advance_or_raise(self, change: Change, ending: Ending) -> Turn | None:
         with suppress(Fenced):
@@ -100,20 +100,17 @@ class _Step:
     def _advance(self, change: Change, ending: Ending, execute: Execute = statement.execute) -> Turn | None:
         """One write holds this attempt's result, the transition, and the next attempt's intent."""
         conclude(change, ending)
-        turn = self.intents.next(change) if self.host.may_begin() else None
+        turn = self.intents.next(change) if self.host.may_begin(change.task.action) else None
         change.commit(execute)
         return turn
 
-    def _record(self, ending: Ending) -> Turn | None:
+    def _record(self, ending: Ending, change: Change) -> Turn | None:
         attempt = self.attempt
-        with transaction.atomic():
-            change = lock_first(Task.objects.filter(pk=attempt.task_id))
-            assert change is not None
-            if change.task.lease_token == attempt.token:
-                with contained(change, ending):
-                    return self._advance(change, ending)
-            # Its spans are there if the write went through and only the reply was lost.
-            elif not Span.objects.filter(task_id=attempt.task_id, trace_id=attempt.token).exists():
-                conclude_late(change, attempt, ending)
-                change.commit()
+        if change.task.lease_token == attempt.token:
+            with contained(change, ending):
+                return self._advance(change, ending)
+        # Its spans are there if the write went through and only the reply was lost.
+        elif not Span.objects.filter(task_id=attempt.task_id, trace_id=attempt.token).exists():
+            conclude_late(change, attempt, ending)
+            change.commit()
         return None

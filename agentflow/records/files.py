@@ -18,7 +18,7 @@ def save_file(name: str, content: bytes | str) -> File:
         )
         StoredFile.objects.bulk_create([StoredFile(file.sha256, data)], ignore_conflicts=True)
 
-    query(store)
+    query(store, writes=True)
     return file
 
 

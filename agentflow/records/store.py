@@ -30,10 +30,12 @@ class DatabaseStore:
             "unique_fields": ["namespace", "key"],
             "update_fields": ["value", "updated_by", "updated_at"],
         }
-        return query(lambda: StoreItem.objects.bulk_create([item], update_conflicts=True, **how))[0]
+        return query(
+            lambda: StoreItem.objects.bulk_create([item], update_conflicts=True, **how), writes=True
+        )[0]
 
     def delete(self, namespace: str, key: str) -> None:
-        query(find(namespace, key).delete)
+        query(find(namespace, key).delete, writes=True)
 
     def keys(self, namespace: str) -> list[str]:
         return query(lambda: list(find(namespace).order_by("key").values_list("key", flat=True)))

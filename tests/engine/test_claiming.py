@@ -6,6 +6,7 @@ from django.db import OperationalError, connection, transaction
 
 from agentflow import action, engine
 from agentflow.engine import change, claiming, fates, steps
+from agentflow.engine.claiming import Room
 from agentflow.records.models import Effect, Task
 from agentflow.testing.flows import InlineWorker
 from tests.support.inline import answer, run
@@ -44,9 +45,9 @@ def statuses():
 def test_the_tasks_due_longest_are_claimed_in_one_write(calls, host, django_assert_num_queries):
     one_step("call")
     tasks = start(0, 1, 2, 3, 4)
-    claiming.claim_together(host.worker_id, 1, but=[task.pk for task in tasks])
+    claiming.claim_together(host.worker_id, Room(but=[task.pk for task in tasks]))
     with django_assert_num_queries(4):  # BEGIN, the read, the write and COMMIT
-        claims = claiming.claim_together(host.worker_id, 3, but=[tasks[1].pk])
+        claims = claiming.claim_together(host.worker_id, Room(3, but=[tasks[1].pk]))
     assert statuses() == ["running", "queued", "running", "running", "queued"]
     for turn in claims.turns:
         steps.run(host, turn)
@@ -56,10 +57,26 @@ def test_the_tasks_due_longest_are_claimed_in_one_write(calls, host, django_asse
 def test_tasks_with_one_key_are_never_claimed_together(calls, host):
     one_step("call_once")
     tasks = start(7, 7)
-    claims = claiming.claim_together(host.worker_id, 5)
+    claims = claiming.claim_together(host.worker_id, Room(5))
     assert (claims.turns, claims.apart, Effect.objects.count()) == ([], tasks, 0)
     run()
     assert (statuses(), calls) == (["completed", "completed"], [7])
+
+
+@pytest.mark.parametrize("connections", [0, 2])
+def test_database_actions_with_no_connection_to_spare_stay_queued_and_hold_up_no_others(
+    calls, host, connections
+):
+    @action(emits="done", effect="database")
+    def save(step):
+        pass
+
+    one_step("save")
+    start(0, 1, 2)
+    one_step("call")
+    start(3)
+    claiming.claim_together(host.worker_id, Room(4 if connections else 1, connections))
+    assert statuses() == ["running"] * connections + ["queued"] * (3 - connections) + ["running"]
 
 
 def test_a_task_that_the_engine_trips_over_takes_no_other_with_it(calls, host, monkeypatch):
@@ -67,7 +84,7 @@ def test_a_task_that_the_engine_trips_over_takes_no_other_with_it(calls, host, m
     _, broken, _ = start(0, 1, 2)
     plan = fates.plan
     monkeypatch.setattr(fates, "plan", lambda c, call: 1 / 0 if c.task == broken else plan(c, call))
-    claims = claiming.claim_together(host.worker_id, 5)
+    claims = claiming.claim_together(host.worker_id, Room(5))
     assert (claims.turns, Effect.objects.count()) == ([], 0)
     for task in claims.apart:
         steps.run(host, claiming.claim_alone(host.worker_id, task.pk))
@@ -86,7 +103,7 @@ def test_a_claim_whose_commit_goes_unanswered_leaves_nothing_in_doubt(calls, hos
 
     monkeypatch.setattr(connection, "commit", lose_reply)
     with pytest.raises(OperationalError):
-        claiming.claim_together(host.worker_id, 5)
+        claiming.claim_together(host.worker_id, Room(5))
     assert [effect.status for effect in Effect.objects.all()] == ["not_performed"] * 3
     run()
     assert (statuses(), sorted(calls)) == (["completed"] * 3, [0, 1, 2])
@@ -104,7 +121,7 @@ def awaited(host, task):
 
     def claim():
         with closing(connection):
-            return claiming.claim_once_unlocked(host.worker_id, task.pk)
+            return claiming.claim_once_unlocked(host.worker_id, task.pk, Room())
 
     def is_waiting():
         with connection.cursor() as cursor:
@@ -147,9 +164,9 @@ def test_a_worker_does_not_wait_long_for_a_command(gated, host, cast):
 def test_a_notice_cannot_start_a_paused_action_or_one_that_is_running(gated, host, cast):
     answer(gated, cast.approver)
     engine.pause("call", reason="r")
-    assert claiming.claim_once_unlocked(host.worker_id, gated.pk).turns == []
+    assert claiming.claim_once_unlocked(host.worker_id, gated.pk, Room()).turns == []
     engine.resume("call", reason="r")
-    assert [len(claiming.claim_once_unlocked(host.worker_id, gated.pk).turns) for _ in range(2)] == [
+    assert [len(claiming.claim_once_unlocked(host.worker_id, gated.pk, Room()).turns) for _ in range(2)] == [
         1,
         0,
     ]

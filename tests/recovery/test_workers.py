@@ -1,3 +1,4 @@
+import re
 import signal
 import socket
 import sys
@@ -112,6 +113,18 @@ def test_celerys_own_command_runs_steps_on_any_pool(spawn, provider, pool):
     spawn(command=celery, actions="tests.support.provider_actions")
     provider.script = ["hold"]
     assert reaches(start(provider, "charge_quickly"), "completed").effects.get().attempts == 1
+
+
+def test_forked_workers_share_no_connection_to_a_projects_second_database(database, spawn):
+    celery = [sys.executable, "-m", "celery", "-A", "agentflow.celery", "worker", "-c", "2", "-P", "prefork"]
+    child = spawn(command=celery, actions="tests.support.second_database")
+    until(lambda: Worker.objects.count() == 2)
+    with Celery(set_as_current=False) as sender, app.connection_for_write() as broker:
+        for _ in range(2):
+            sender.send_task("use_it_too", connection=broker, queue="agentflow")
+    until(lambda: child.output.count("backend=") == 3)
+    seen = set(re.findall(r"process=(\d+) backend=(\d+)", child.output))
+    assert len(dict(seen)) == len({backend for _, backend in seen}) > 1
 
 
 def test_a_step_that_outlasts_the_lease_keeps_it(worker, provider):

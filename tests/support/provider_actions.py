@@ -5,6 +5,8 @@ import json
 import logging
 import os
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.request import ProxyHandler, build_opener
 
 from django.db import connection
@@ -112,3 +114,33 @@ async def count_quickly_async(step):
 @action(emits="done", effect="database", timeout=1)
 def save_quickly(step):
     step.store.put("saved", step.thread_id, True)
+
+
+@action(emits="done", timeout=0.5)
+def overrun_query_and_ask(step, url: str):
+    time.sleep(1)
+    Worker.objects.count()
+    return call(url, step.key)
+
+
+@action(emits="done", effect="idempotent", key_ttl=8, timeout=2)
+def query_and_ask_again(step, url: str):
+    Worker.objects.count()
+    return call(url, step.key)
+
+
+@action(emits="done", effect="none")
+def read_store_on_a_thread(step):
+    with ThreadPoolExecutor(1) as thread:
+        return {"asked": thread.submit(step.store.keys, "asked").result()}
+
+
+@action(emits="done", effect="database")
+def hold_the_key(step, url: str):
+    step.store.put("shared", "key", "first")
+    return call(url, step.key)
+
+
+@action(emits="done")
+def write_the_key(step):
+    step.store.put("shared", "key", "later")

@@ -1,5 +1,5 @@
 """Loaded as an actions module, this makes actions give up soon on a connection."""
 
-from agentflow.engine import pools
+from agentflow.engine import countdown, pools
 
-pools.WARN_SECONDS, pools.LONGEST_WAIT_SECONDS = 1, 3
+pools.WARN_SECONDS, countdown.LONGEST_STOP_SECONDS = 1, 3
