@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, DatabaseError, InterfaceError, connection, connections
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, InterfaceError, connections
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from agentflow.engine.countdown import Countdown
@@ -109,6 +109,7 @@ class _Ticket:
 
 
 def let_go_of_connection() -> None:
-    if not connection.in_atomic_block:
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.connection and not database.in_atomic_block:
         with suppress(DatabaseError, InterfaceError):
-            connection.close()
+            database.close()

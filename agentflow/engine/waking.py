@@ -15,7 +15,7 @@ from django.utils.module_loading import import_string
 
 JOB = "agentflow.wake"
 # After a wake-up, the next waits this long. One drains all the work that is due, so a burst needs few.
-REST_SECONDS = 0.05
+REST_SECONDS = 0.1
 
 # Workers that need no broker to hear of it.
 in_this_process: list[Callable[[], None]] = []

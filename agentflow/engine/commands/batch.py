@@ -17,6 +17,7 @@ from agentflow.machine.errors import Conflict, Invalid, NotFound, Refused, TooLa
 from agentflow.machine.values import storable_text
 from agentflow.records import audit
 from agentflow.records.models import Batch, BatchItem, ItemStatus, Task
+from agentflow.records.prepared import Prepared
 
 COMMANDS: dict[str, Callable[..., Task]] = {"retry": retry, "cancel": cancel, "compensate": compensate}
 MAX_TASKS = 10_000
@@ -72,9 +73,14 @@ def progress(batch: Batch) -> dict[str, int]:
     return counts | {"total": sum(counts.values())}
 
 
+_pending = Prepared(lambda: BatchItem.objects.filter(status=ItemStatus.PENDING).order_by("id"))
+
+
 def work_through_batches() -> int:
     """A task's command and its result commit together, so a crash neither repeats nor skips one."""
-    pending = BatchItem.objects.filter(status=ItemStatus.PENDING).select_related("batch__by").order_by("id")
+    if not _pending.exists():
+        return 0
+    pending = _pending.build().select_related("batch__by")
     for count in range(AT_A_TIME):
         with transaction.atomic():
             if (item := pending.select_for_update(skip_locked=True, of=["self"]).first()) is None:
