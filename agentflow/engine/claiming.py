@@ -1,6 +1,6 @@
 """Taking the tasks that are due, and committing the intent of each one's next attempt."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -48,9 +48,9 @@ def holds_connection(action: str) -> bool:
     return action in registry and registry[action].effect == "database"
 
 
-def due_tasks() -> QuerySet[Task]:
+def due_tasks(actions: Iterable[str] = registry) -> QuerySet[Task]:
     """A task whose action this process lacks is left to a worker that has it."""
-    due = Task.objects.filter(due_at__lte=Now(), action__in=["", *registry])
+    due = Task.objects.filter(due_at__lte=Now(), action__in=["", *actions])
     return due.exclude(action__in=Pause.objects.values("action")).order_by("due_at")
 
 
@@ -62,7 +62,7 @@ class _NotAmong(Func):
 def _due_for(actions: tuple[str, ...]) -> Lock:
     """One for each set of names, since they are in the SQL."""
     others = _NotAmong("pk", Given(1, ArrayField(UUIDField())))
-    return Lock(lambda: due_tasks().filter(others, action__in=["", *actions]), skip_locked=True)
+    return Lock(lambda: due_tasks(actions).filter(others), skip_locked=True)
 
 
 def _setting(name: str, value: str) -> Func:

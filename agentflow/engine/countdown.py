@@ -28,8 +28,9 @@ class Countdown:
 
     @property
     def stopped_for(self) -> float:
+        """Without a break, once it has been started."""
         with self._lock:
-            return time.monotonic() - self._since if self._stops and self._latest_end else 0
+            return time.monotonic() - self._since if self._stops else 0
 
     def end_within(self, seconds: float) -> None:
         """Of its start. This cuts short only its stops, never the timeout itself."""
@@ -53,6 +54,7 @@ class Countdown:
     def _count(self, stops: int) -> None:
         with self._lock:
             now = time.monotonic()
+            # Only as it stops or goes on, so that `_since` outlasts stops that overlap.
             if 0 in (self._stops, self._stops + stops):
                 self._left, self._since = self._left_at(now), now
             self._stops += stops

@@ -30,6 +30,12 @@ def start_held(provider, action, count):
     return [engine.start("flow", {"url": provider.url}) for _ in range(count)]
 
 
+def use_up_the_pool(worker, provider, waiting=0):
+    start_held(provider, "query_and_ask", POOL + waiting)
+    worker(lease_seconds=15)
+    until(lambda: len(provider.requests) == POOL)
+
+
 def connections_open():
     with connection.cursor() as cursor:
         cursor.execute("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()")
@@ -88,9 +94,7 @@ def test_with_the_pool_used_up_other_tasks_reach_their_gates_and_use_the_store(w
 
 
 def test_the_wait_for_a_connection_does_not_count_against_the_timeout(worker, provider):
-    start_held(provider, "query_and_ask", POOL)
-    worker(lease_seconds=15)
-    until(lambda: len(provider.requests) == POOL)
+    use_up_the_pool(worker, provider)
     for action in ("count_quickly", "count_quickly_async", "save_quickly"):
         one_step(action)
         reaches(engine.start("flow", {}), "running")
@@ -112,9 +116,7 @@ def test_an_action_that_waits_in_vain_is_told_why(worker, provider):
 def test_an_attempt_that_has_overrun_does_not_wait_for_a_connection_to_make_its_effect_later(
     worker, provider
 ):
-    start_held(provider, "query_and_ask", POOL)
-    worker(lease_seconds=15)
-    until(lambda: len(provider.requests) == POOL)
+    use_up_the_pool(worker, provider)
     one_step("overrun_query_and_ask")
     task = engine.start("flow", {"url": provider.url})
     assert until(task.audit.filter(action="late_action").first, seconds=8).result == "failed"
@@ -151,9 +153,7 @@ def test_a_backlog_of_database_actions_stays_queued_for_any_worker_and_holds_up_
 
 
 def test_a_worker_leaves_an_action_queued_while_that_action_waits_there_for_a_connection(worker, provider):
-    start_held(provider, "query_and_ask", POOL + 1)
-    worker(lease_seconds=15)
-    until(lambda: len(provider.requests) == POOL)
+    use_up_the_pool(worker, provider, waiting=1)
     time.sleep(1.5)
     provider.script, left = [], engine.start("flow", {"url": provider.url})
     one_step("look")
@@ -195,9 +195,7 @@ def test_writes_that_wait_for_a_key_of_the_store_leave_it_open_to_others(worker,
 def test_after_a_restart_of_the_database_actions_do_not_stall_on_its_broken_connections(
     worker, provider, postgres
 ):
-    start_held(provider, "query_and_ask", POOL)
-    worker(lease_seconds=15)
-    until(lambda: len(provider.requests) == POOL)
+    use_up_the_pool(worker, provider)
     assert_all_complete_at_the_first_attempt(provider)
     connection.close()
     connection.close_pool()
