@@ -1,7 +1,9 @@
 """The Celery app. Its one job is a wake-up; the work itself is in PostgreSQL."""
 
 import os
+import ssl
 from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
 from django.conf import settings
@@ -12,13 +14,26 @@ from agentflow.ops.connecting import libpq_parameters
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "agentflow.settings")
 
 
+def _verifying(url: str) -> dict[str, Any]:
+    """Left to itself, Kombu accepts any certificate."""
+    parts = urlsplit(url)
+    if parts.scheme == "rediss":
+        # In the query, because any `ssl_` option there, such as `ssl_ca_certs`, replaces all other settings.
+        query = {"ssl_cert_reqs": "CERT_REQUIRED", "ssl_check_hostname": "true"} | dict(
+            parse_qsl(parts.query)
+        )
+        return {"broker_url": parts._replace(query=urlencode(query)).geturl()}
+    checked = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": parts.hostname}
+    return {"broker_url": url, "broker_use_ssl": parts.scheme == "amqps" and checked}
+
+
 def _broker() -> dict[str, Any]:
     if settings.AGENTFLOW_BROKER_URL:
         # Without timeouts, publishing to a dead broker blocks for up to 45 s.
         options: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 5}
         # Redis need not keep a copy of a wake-up until it is acknowledged.
         options["ack_emulation"] = False
-        return {"broker_url": settings.AGENTFLOW_BROKER_URL, "broker_transport_options": options}
+        return _verifying(settings.AGENTFLOW_BROKER_URL) | {"broker_transport_options": options}
     database = libpq_parameters()
     # A wake-up that is lost in a crash does no harm, so it need not wait for the disk.
     database["options"] = f"{database.get('options', '')} -c synchronous_commit=off".strip()

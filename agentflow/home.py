@@ -12,6 +12,7 @@ from typing import Self
 import platformdirs
 
 DATABASE_NAME = DATABASE_USER = "agentflow"
+KEY_FILE = "secret_key"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Home:
         self._draft(value).replace(self.path / name)
 
     def secret_key(self) -> str:
-        key = self.path / "secret_key"
+        key = self.path / KEY_FILE
         if not key.exists():
             draft = self._draft(secrets.token_urlsafe(50))
             with suppress(FileExistsError):  # Another process was first, and its key stands.

@@ -52,6 +52,9 @@ if not AGENTFLOW_ACTIONS or AGENTFLOW_HOME.is_demo:
 AGENTFLOW_LEASE_SECONDS = _positive("AGENTFLOW_LEASE_SECONDS", env.str("AGENTFLOW_LEASE_SECONDS", "15"))
 AGENTFLOW_BROKER_URL = env.str("AGENTFLOW_BROKER_URL", "")
 AGENTFLOW_CELERY_APP = "agentflow.celery.app"
+# Unlike inside a host project.
+AGENTFLOW_OWNS_USERS = True
+AGENTFLOW_PLAINTEXT_HOSTS = _names("AGENTFLOW_PLAINTEXT_HOSTS")
 AGENTFLOW_PUBLIC_URL = _url(
     "AGENTFLOW_PUBLIC_URL",
     ("http", "https"),
@@ -95,7 +98,10 @@ _database = (
 )
 _pool = {"min_size": 1, "max_size": 20, "timeout": 10, "reconnect_timeout": 2, "max_idle": 60}
 # For records.prepared. Without the second, each new connection would plan each of its queries six times.
-_plans = {"prepare_threshold": 5, "options": "-c plan_cache_mode=force_generic_plan"}
+_plans: dict[str, Any] = {"prepare_threshold": 5, "options": "-c plan_cache_mode=force_generic_plan"}
+_options = _plans | _database.get("OPTIONS", {})
+# Whatever the server's default: a commit that a crash loses could be the intent of a payment.
+_options["options"] += " -c synchronous_commit=on"
 # A worker's claims and writes each go through one connection, so a server that falls silent must be noticed.
 _timeouts = {
     "connect_timeout": 5,
@@ -108,7 +114,7 @@ DATABASES = {
     | {
         "ENGINE": "django.db.backends.postgresql",
         "CONN_HEALTH_CHECKS": True,
-        "OPTIONS": {"pool": _pool} | _timeouts | _plans | _database.get("OPTIONS", {}),
+        "OPTIONS": {"pool": _pool} | _timeouts | _options,
     }
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

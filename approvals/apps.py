@@ -10,10 +10,10 @@ class ApprovalsConfig(AppConfig):
         from agentflow.accounts import outbox
         from agentflow.engine import duties, gates
         from agentflow.records.models import Grant
-        from approvals import letters, timers
+        from approvals import codes, letters, timers
         from approvals.requests import RequestGates, subjects
 
         gates.register(RequestGates())
         Grant.subjects_of_requests = subjects
         duties.registered.update({timers.fire: timers.FIRE_SECONDS, timers.review: timers.REVIEW_SECONDS})
-        outbox.composers.update(letters.COMPOSERS)
+        outbox.composers.update(letters.COMPOSERS | {codes.MAIL_KIND: codes.compose})

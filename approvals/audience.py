@@ -8,7 +8,7 @@ from django.db.models.functions import Now
 from django.utils.translation import gettext as _
 
 from agentflow.accounts.access import Right, may
-from agentflow.accounts.roles import Role, User, groups_of, holders
+from agentflow.accounts.roles import GROUP_PREFIX, Role, User, groups_of, holders, stored_names
 from agentflow.machine.errors import Forbidden, NotFound
 from agentflow.machine.events import APPROVE
 from approvals.models import ApprovalRequest, Decision, Handover, RequestStatus
@@ -72,7 +72,7 @@ def awaited(approval: ApprovalRequest) -> QuerySet[User]:
 def members(groups: Iterable[str]) -> QuerySet[User]:
     """The approvers in any of these groups. With no groups, all of them."""
     approvers = holders(Role.APPROVER)
-    return approvers.filter(groups__name__in=groups).distinct() if groups else approvers
+    return approvers.filter(groups__name__in=stored_names(groups)).distinct() if groups else approvers
 
 
 def unsatisfiable() -> QuerySet[ApprovalRequest]:
@@ -82,7 +82,7 @@ def unsatisfiable() -> QuerySet[ApprovalRequest]:
     for pk, group in everyone.model._default_manager.filter(pk__in=everyone).values_list(
         "pk", "groups__name"
     ):
-        people.setdefault(pk, set()).add(group)
+        people.setdefault(pk, set()).add(group.removeprefix(GROUP_PREFIX))
     waiting, short = _requests().filter(status=RequestStatus.OPEN), Q(pk__in=[])
     most = waiting.aggregate(most=Max("quorum", default=0))["most"]
     for groups, barred in waiting.values_list("groups", "barred").distinct():

@@ -15,10 +15,13 @@ from agentflow.accounts.people import find_user
 from agentflow.accounts.roles import User
 from agentflow.engine.change import locked
 from agentflow.engine.commands.start import Kin, start_once
+from agentflow.engine.vault import Vault
+from agentflow.engine.write import Write
 from agentflow.machine import formats
 from agentflow.machine.errors import Conflict, Forbidden, Invalid, did_you_mean
 from agentflow.machine.gates import MAX_TITLE, request_at
 from agentflow.machine.schemas import require_schema
+from agentflow.machine.secrets import holds_secret
 from agentflow.machine.snapshot import Next
 from agentflow.machine.values import Data, digest, plain, plain_object, storable_text
 from agentflow.records import checkpoints
@@ -119,6 +122,13 @@ def claim(approval: ApprovalRequest, by: User, claimant: str = "") -> None:
             made.claimed_at, made.claimant = change.clock.now(), claimant
             made.save(update_fields=["claimed_at", "claimant"])
             change.audit(by.get_username(), "claim", approval.status, digest=approval.digest)
+
+
+def subject_for(approval: ApprovalRequest, reader: User) -> Data:
+    """The caller acts on its subject, so it alone gets back the credentials that it sent."""
+    if approval.commission_id and approval.task.requester_id == reader.pk and holds_secret(approval.subject):
+        return dict(Vault(Write(Task.objects.get(pk=approval.task_id))).reveal(approval.subject))
+    return dict(approval.subject)
 
 
 def _refuse_to_nag(made: Commission, by: User) -> None:

@@ -17,11 +17,12 @@ from agentflow.accounts.roles import User, groups_now, with_groups
 from agentflow.engine.change import Change, Lock
 from agentflow.machine import events, values
 from agentflow.machine.actions import registry
+from agentflow.machine.binding.rebuilding import CompleteHistory
+from agentflow.machine.binding.rewinding import gates_that_saw
 from agentflow.machine.errors import Forbidden, Invalid, NotFound, TooLarge
 from agentflow.machine.events import Event
 from agentflow.machine.gates import apply_edits, request_at, require_fitting
-from agentflow.machine.inputs import check_answer, check_changes
-from agentflow.machine.outlook import check_tool_call
+from agentflow.machine.inputs import check_answer, check_changes, check_tool_call
 from agentflow.machine.schemas import require_match
 from agentflow.records.models import Task
 from agentflow.records.prepared import Given, Prepared
@@ -67,10 +68,14 @@ def decide(
         raise Invalid("Edits can only go with an approval.")
     with _replying(approval_id, policy.EDIT if edits else decision, by, digest, comment) as reply:
         reply.change.expect_sequence(sequence)
+        require_reason(decision, comment)
         approval = reply.approval
         edited = reply.edit(values.plain_object(edits, "edits")) if edits else {}
         if decision == events.APPROVE and approval.commission and approval.commission.schema:
-            require_match(approval.commission.schema, approval.subject, "edits")
+            with reply.scrubbing():
+                require_match(
+                    approval.commission.schema, reply.change.vault.reveal(approval.subject), "edits"
+                )
         # An edit can bring in a rule under which its author may not approve.
         counts = not edited or audience.eligible(approval).filter(pk=reply.caller.user.pk).exists()
         reply.vote(decision if counts else policy.EDIT, **edited)
@@ -79,6 +84,11 @@ def decide(
         else:
             reply.close(decision, {})
     return approval
+
+
+def require_reason(decision: str, comment: str) -> None:
+    if decision in (events.REJECT, events.REQUEST_CHANGES) and not comment.strip():
+        raise Invalid(_("Say why in the comment, so that the requester knows what to change."))
 
 
 def answer(
@@ -91,6 +101,7 @@ def answer(
         assert question is not None
         require_fitting(question, value)
         check_answer(program, registry, state, value)
+        value = reply.change.vault.seal({question.into: value})[question.into]
         reply.vote(events.ANSWERED, answer=value)
         reply.close(events.ANSWERED, {"answer": value})
     return reply.approval
@@ -133,20 +144,33 @@ class _Reply:
     def edit(self, edits: values.Data) -> values.Data:
         """Returns what the vote should record of it."""
         approval, change, now = self.approval, self.change, self.change.clock.now()
-        before, subject = approval.subject, apply_edits(approval.subject, approval.policy.editable, edits)
+        before, vault = approval.subject, change.vault
+        subject = vault.seal(apply_edits(before, approval.policy.editable, edits))
         if values.digest(subject) == approval.digest:
             policy.require_allowed(self.caller, events.APPROVE, approval, now)
             return {}
         touched = {key: subject[key] for key in (path.split(".")[0] for path in edits)}
-        check_changes(change.program, registry, approval.gate, touched, "edits")
-        check_tool_call(change.program, registry, change.snapshot, subject)
+        with self.scrubbing():
+            check_changes(change.program, registry, approval.gate, vault.reveal(touched), "edits")
+            check_tool_call(change.program, registry, change.snapshot, subject, vault.reveal)
+        at_gate = CompleteHistory(change.program, change.history).complete(change.snapshot)
+        gates_that_saw(change.program, at_gate, values.differences(before, subject))
         edited = replace(change.snapshot, context=change.snapshot.context | subject)
         approval.show(request_at(change.program, edited), now)
         approval.revision += 1
         approval.handovers.all().delete()
         requests.announce("edited", approval, now)
         policy.require_route(self.caller, approval)  # The rules may now ask for a sign-in.
-        return {"edits": edits, "replaced": {path: _at(before, path) for path in edits}}
+        sides = {"edits": subject, "replaced": before}
+        return {name: {path: _at(side, path) for path in edits} for name, side in sides.items()}
+
+    @contextmanager
+    def scrubbing(self) -> Iterator[None]:
+        """Around a check of revealed values, whose refusal may quote one."""
+        try:
+            yield
+        except Invalid as refusal:
+            raise Invalid(self.change.vault.scrub_message(str(refusal))) from None
 
     def vote(self, decision: str, **said: Any) -> None:
         approval, caller = self.approval, self.caller

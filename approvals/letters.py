@@ -100,7 +100,8 @@ def _invitation(
     else:
         url = links.issue(approval, mail.user)
         small_print = _(
-            "Opening the link decides nothing. It acts in your name for %(days)d days: do not forward it."
+            "Opening the link decides nothing. It works for %(days)d days, and only for you: "
+            "a new browser asks for a code."
         ) % {"days": links.LIFETIME_DAYS}
     button = _("Answer") if approval.is_question else _("Review and decide")
     return Letter(subject % {"title": approval.title}, approval.title, facts, button, url, quote, small_print)

@@ -12,7 +12,7 @@ from django_fsm import RETURN_VALUE, FSMField, transition
 
 from agentflow.machine.events import ANSWERED, APPROVE, REJECT
 from agentflow.machine.gates import Request, covers
-from agentflow.machine.table import EVERYTHING, Policy
+from agentflow.machine.table import Policy
 from agentflow.records.fields import Hash, JSONText
 from agentflow.records.models import Task
 from agentflow.records.protection import HasLifecycle, append_only, follows, no_truncate
@@ -41,7 +41,7 @@ class Commission(models.Model):
     title = models.TextField()
     # The caller's own thread, whose traces show with the task.
     thread = models.CharField(max_length=200, db_index=True)
-    # What the caller can act on. None leaves it to the policy.
+    # What the caller can act on. With None, nothing is editable, and the policy gives the decisions.
     editable = JSONText(null=True)
     decisions = JSONText(null=True)
     # An approved subject must fit this.
@@ -52,16 +52,12 @@ class Commission(models.Model):
     claimed_at = models.DateTimeField(null=True)
     claimant = models.CharField(max_length=200, default="")
 
-    def narrow(self, request: Request, written: Policy) -> Request:
+    def narrow(self, request: Request) -> Request:
         """A caller can take choices away from approvers, but never that of rejecting, and can add none."""
-        allowed = request.policy.editable
-        if self.editable is not None:
-            paths = [*self.editable, *allowed]
-            allowed = tuple(
-                path for path in dict.fromkeys(paths) if covers(allowed, path) and covers(self.editable, path)
-            )
-        elif EVERYTHING in written.editable:
-            allowed = ()  # A caller that has not thought of edits would act on what it sent.
+        # A caller that has not thought of edits would act on what it sent.
+        by_policy, by_caller = request.policy.editable, self.editable or ()
+        paths = dict.fromkeys([*by_caller, *by_policy])
+        allowed = tuple(path for path in paths if covers(by_policy, path) and covers(by_caller, path))
         offered = (d for d in request.decisions if self.decisions is None or d in (*self.decisions, REJECT))
         policy = request.policy.model_copy(update={"editable": allowed})
         return replace(
@@ -164,7 +160,7 @@ class ApprovalRequest(HasLifecycle):
     def show(self, request: Request, now: datetime) -> None:
         """Put this before the approvers, for the first time or after an edit."""
         if self.commission:
-            request = self.commission.narrow(request, self.task.program.policy(request.gate))
+            request = self.commission.narrow(request)
         policy, escalation = request.policy, None if self._state.adding else self.policy.escalate
         self.gate, self.title, self.offered = request.gate, request.title, list(request.decisions)
         self.subject, self.digest = request.subject, request.digest
@@ -252,3 +248,20 @@ class Link(models.Model):
     tenure = models.BigIntegerField()
     expires_at = models.DateTimeField()
     is_used = models.BooleanField(default=False)
+    # The code that proves its owner in a new browser is made from this and the secret key. See `codes`.
+    code_seed = models.CharField(max_length=32, default="")
+    code_mailed_at = models.DateTimeField(null=True)
+    code_mails = models.IntegerField(default=0)
+    wrong_codes = models.IntegerField(default=0)
+
+
+class KnownBrowser(models.Model):
+    """A browser in which a person has typed a code, so that their links open there at once."""
+
+    # Of the cookie.
+    sha256 = models.CharField(max_length=64, primary_key=True)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
+    # As those of a link.
+    address = models.TextField()
+    tenure = models.BigIntegerField()
+    expires_at = models.DateTimeField()

@@ -121,6 +121,10 @@ def why_closed(approval: ApprovalRequest, now: datetime) -> str:
             events.REQUEST_CHANGES: _("%(name)s has already asked for changes to this request."),
             events.ANSWERED: _("%(name)s has already answered this question."),
         }[last.decision] % {"name": last.by.get_username()}
+    return noting_successor(approval, outcome)
+
+
+def noting_successor(approval: ApprovalRequest, outcome: str) -> str:
     if successor(approval):
         return _("%(outcome)s It has been superseded by a newer one.") % {"outcome": outcome}
     return outcome

@@ -18,6 +18,7 @@ class Right(Enum):
     READ_OWN = "read tasks", (Role.AGENT, Role.OPERATOR, Role.AUDITOR)
     READ_STORE = "read the store", (Role.AGENT, Role.OPERATOR, Role.AUDITOR)
     WRITE_STORE = "write to the store", (Role.AGENT, Role.OPERATOR)
+    WRITE_ALL_STORE = "write to every namespace of the store", (Role.OPERATOR,)
     READ_ALL = "read other people's tasks", (Role.OPERATOR, Role.AUDITOR)
     RECOVER = "recover tasks", (Role.OPERATOR,)
     DECIDE = gettext_noop("decide requests"), (Role.APPROVER,)

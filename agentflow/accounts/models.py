@@ -13,6 +13,8 @@ class Token(models.Model):
     # Its first few characters, by which its owner can tell it from others.
     start = models.CharField(max_length=10)
     name = models.CharField(max_length=100, default="")
+    # After a restore, which may have brought back a token that had been revoked.
+    is_suspended = models.BooleanField(default=False)
     created_at = models.DateTimeField(db_default=Now())
 
 

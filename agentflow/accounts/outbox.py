@@ -38,11 +38,13 @@ class Letter:
     subject: str
     heading: str
     lines: Sequence[str]
-    button: str
-    url: str
+    button: str = ""
+    url: str = ""
     # Somebody's own words.
     quote: str = ""
     small_print: str = ""
+    # In the place of a button.
+    code: str = ""
 
 
 # By kind. None means that the mail has become pointless, and it is dropped.
@@ -106,7 +108,7 @@ def _message(mail: Mail, user: User, letter: Letter) -> EmailMultiAlternatives:
     # The same on each attempt, so that a mail program can drop a repeat.
     identity = sha256(f"{mail.pk} {mail.key} {mail.created_at}")[:32]
     message = EmailMultiAlternatives(
-        storable_text(spell_out(letter.subject), 200),
+        spell_out(letter.subject),
         render_to_string("agentflow/mail/letter.txt", {"letter": letter}),
         to=[email_of(user)],
         headers={"Message-ID": f"<{identity}@{domain}>", "Auto-Submitted": "auto-generated"},

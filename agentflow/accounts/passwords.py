@@ -3,23 +3,40 @@
 import time
 
 from django.contrib.auth import get_user_model
-from django.contrib.auth.tokens import default_token_generator
+from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.utils.http import urlsafe_base64_encode
 from django.utils.translation import gettext as _
 
 from agentflow.accounts import outbox
 from agentflow.accounts.models import Mail
-from agentflow.accounts.roles import User
+from agentflow.accounts.roles import User, owns_users
+from agentflow.machine.errors import Forbidden
+from agentflow.records.models import Installation
 
 MAIL_KIND = "password"
 # However often it is asked for, a person gets one such mail in this time.
 MAIL_EVERY_SECONDS = 300
 
 
+class LinkTokens(PasswordResetTokenGenerator):
+    def _make_hash_value(self, user: User, timestamp: int) -> str:
+        # A restore brings back old passwords, and with them the links that had been used to replace those.
+        restored_at = Installation.current().restored_at
+        return f"{super()._make_hash_value(user, timestamp)}{restored_at.timestamp() if restored_at else ''}"
+
+
+link_tokens = LinkTokens()
+
+
+def require_ours() -> None:
+    if not owns_users():
+        raise Forbidden(_("Passwords are set in the project that agentflow runs in, not here."))
+
+
 def set_password_link(user: User) -> str:
     """Good once, for as long as Django's PASSWORD_RESET_TIMEOUT."""
     who = urlsafe_base64_encode(str(user.pk).encode())
-    return outbox.public_url("set-password", who, default_token_generator.make_token(user))
+    return outbox.public_url("set-password", who, link_tokens.make_token(user))
 
 
 def mail_link(*users: User) -> None:
@@ -31,7 +48,9 @@ def mail_link_to_address(address: str) -> None:
     mail_link(*model._default_manager.filter(**{f"{model.get_email_field_name()}__iexact": address}))
 
 
-def compose(mail: Mail) -> outbox.Letter:
+def compose(mail: Mail) -> outbox.Letter | None:
+    if not owns_users():
+        return None
     return outbox.Letter(
         subject=_("Set your agentflow password"),
         heading=_("Set your password"),

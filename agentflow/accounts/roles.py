@@ -1,15 +1,22 @@
-"""Roles and approver groups. Both are Django groups; a role's name has a prefix."""
+"""Roles and approver groups. Both are Django groups; a role's name has a prefix.
 
+Inside a host project, the groups that we manage have a prefix too, so that joining one can never confer
+the permissions of the host's group of that name. A policy can still name a group that the host manages.
+"""
+
+from collections.abc import Iterable
 from copy import copy
 from enum import StrEnum
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
 from django.contrib.postgres.expressions import ArraySubquery
 from django.db.models import QuerySet
 
 ROLE_PREFIX = "agentflow:"
+GROUP_PREFIX = f"{ROLE_PREFIX}group:"
 
 # Whatever AUTH_USER_MODEL is. It needs Django's PermissionsMixin.
 User = Any
@@ -28,13 +35,23 @@ class Role(StrEnum):
         return ROLE_PREFIX + self
 
 
+def owns_users() -> bool:
+    """False inside a host project, whose users' addresses, passwords and activation are its own business."""
+    return bool(getattr(settings, "AGENTFLOW_OWNS_USERS", False))
+
+
+def stored_names(groups: Iterable[str]) -> list[str]:
+    """Each name under which these groups of a policy's may be stored."""
+    return [name for group in groups for name in (group, GROUP_PREFIX + group)]
+
+
 def groups_of(user: User) -> frozenset[str]:
     """Read once for each user object, which lives as long as one request."""
     if not (user.is_authenticated and user.is_active):
         return frozenset()
     if not hasattr(user, "_agentflow_groups"):
         user._agentflow_groups = frozenset(user.groups.values_list("name", flat=True))
-    return frozenset(user._agentflow_groups)
+    return frozenset(name.removeprefix(GROUP_PREFIX) for name in user._agentflow_groups)
 
 
 def groups_now(user_id: Any) -> ArraySubquery:
@@ -75,4 +92,7 @@ def email_of(user: User) -> str:
 
 
 def approver_groups(user: User) -> list[str]:
-    return sorted(group.name for group in user.groups.all() if not group.name.startswith(ROLE_PREFIX))
+    """Those that we manage."""
+    names = (group.name for group in user.groups.all())
+    own = (n for n in names if n.startswith(GROUP_PREFIX) or (owns_users() and not n.startswith(ROLE_PREFIX)))
+    return sorted({name.removeprefix(GROUP_PREFIX) for name in own})

@@ -3,6 +3,7 @@
 import secrets
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from agentflow.accounts.models import Token
 from agentflow.accounts.roles import User
@@ -23,13 +24,31 @@ def issue_token(user: User, name: str = "", *, by: User = None) -> str:
 @transaction.atomic
 def revoke_tokens(user: User, token_id: int | None = None, *, by: User = None) -> int:
     """One of the user's tokens, or all of them."""
-    tokens = Token.objects.filter(user=user, **({} if token_id is None else {"pk": token_id}))
+    tokens = _tokens(user, token_id)
     if ids := list(tokens.values_list("pk", flat=True)):
         tokens.delete()
         audit.record_system(by, "revoke_token", user.get_username()[:100], tokens=ids)
     return len(ids)
 
 
+@transaction.atomic
+def confirm_tokens(user: User, token_id: int | None = None, *, by: User = None) -> int:
+    """Let one of the user's suspended tokens work again, or all of them."""
+    tokens = _tokens(user, token_id).filter(is_suspended=True)
+    if ids := list(tokens.values_list("pk", flat=True)):
+        tokens.update(is_suspended=False)
+        audit.record_system(by, "confirm_token", user.get_username()[:100], tokens=ids)
+    return len(ids)
+
+
+def is_suspended(secret: str) -> bool:
+    return Token.objects.filter(sha256=sha256(secret), is_suspended=True).exists()
+
+
 def user_with_token(secret: str) -> User | None:
-    token = Token.objects.select_related("user").filter(sha256=sha256(secret)).first()
+    token = Token.objects.select_related("user").filter(sha256=sha256(secret), is_suspended=False).first()
     return token.user if token and token.user.is_active else None
+
+
+def _tokens(user: User, token_id: int | None) -> QuerySet[Token]:
+    return Token.objects.filter(user=user, **({} if token_id is None else {"pk": token_id}))

@@ -1,6 +1,7 @@
 """HTTP requests to the hosts that AGENTFLOW_HTTP_HOSTS allows."""
 
 import json
+import mimetypes
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from django.conf import settings
 
 from agentflow import NotPerformed, Step, action
-from agentflow.machine.values import Data
+from agentflow.machine.step import UnusableResult
+from agentflow.machine.values import MAX_BYTES, Data
 
 if TYPE_CHECKING:
     import httpx
@@ -20,7 +22,7 @@ Method = Literal["POST", "PUT", "PATCH", "DELETE"]
 Headers = dict[str, str] | None
 
 SILENCE_SECONDS = 30
-MAX_BODY = 1024 * 1024
+MAX_BODY, MAX_QUOTED = MAX_BYTES, 10_000
 # A Retry-After up to this is waited out at once. A longer one is left to the table's `error` row.
 SHORT_WAIT, TRIES = 5.0, 3
 
@@ -87,19 +89,33 @@ def _request(step: Step, method: str, url: str, headers: Headers, body: Any) -> 
             if wait is None or wait > SHORT_WAIT or not tries_left:
                 break
             time.sleep(wait)
-    status, text = response.status_code, content[:MAX_BODY].decode(response.encoding or "utf-8", "replace")
+    status = response.status_code
     if not response.is_success and not (status == 303 and method != "GET"):
-        said = f"{request.url.host} answered {status}: {text[:300]}"
+        # Enough for any secret that it echoes to be whole, and so be scrubbed, before the message is cut.
+        quoted = content[:MAX_QUOTED].decode(response.encoding or "utf-8", "backslashreplace")
+        said = f"{request.url.host} answered {status}: {quoted}"
         # A 409 is how providers say that an earlier request with this key is still being carried out.
         if wait is not None or (response.is_client_error and status != 409) or status in (307, 308):
             raise NotPerformed(said, retry_after=wait or 0)
         raise UnclearResponse(said)
     if len(content) > MAX_BODY:
-        return {"status": status, "body": text, "truncated": True}
-    if "json" in response.headers.get("content-type", ""):
+        raise UnusableResult(
+            f"The answer of {request.url.host} is larger than the limit of {MAX_BODY:,} bytes."
+        )
+    return {"status": status, "body": _body(step, response, content)}
+
+
+def _body(step: Step, response: "httpx.Response", content: bytes) -> Any:
+    """JSON, text or, for bytes that are not text in the charset that the server names, a file."""
+    kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    try:
+        text = content.decode(response.charset_encoding or "utf-8-sig")
+    except (UnicodeError, LookupError):
+        return step.save_file(f"response{mimetypes.guess_extension(kind) or ''}", content)
+    if "json" in kind:
         with suppress(ValueError):
-            return {"status": status, "body": json.loads(text)}
-    return {"status": status, "body": text}
+            return json.loads(text)
+    return text
 
 
 def _require_allowed(request: "httpx.Request") -> None:
@@ -119,13 +135,14 @@ def _send(client: "httpx.Client", request: "httpx.Request") -> tuple["httpx.Resp
     import httpx
 
     try:
-        response, content = client.send(request, stream=True), b""
+        response, content = client.send(request, stream=True), bytearray()
         for chunk in response.iter_bytes():
-            if len(content := content + chunk) > MAX_BODY:
+            content += chunk
+            if len(content) > MAX_BODY:
                 break
         response.close()
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.LocalProtocolError) as error:
         raise NotPerformed(f"Nothing was sent to {request.url.host}: {error}") from error
     except httpx.TimeoutException as error:
         raise TimeoutError(f"{request.url.host} was silent for {SILENCE_SECONDS} s.") from error
-    return response, content
+    return response, bytes(content)

@@ -37,7 +37,9 @@ def ask_model(
 
 
 def is_set_up() -> bool:
-    return bool(getattr(settings, "AGENTFLOW_LLM_MODEL", ""))
+    """With neither a URL nor a key, nobody has said that prompts may go to OpenAI."""
+    model, url, key = (getattr(settings, f"AGENTFLOW_LLM_{name}", "") for name in ("MODEL", "URL", "KEY"))
+    return bool(model and (url or key))
 
 
 def complete(step: Step, system: str, prompt: str, schema: Data, accepted: Data | None = None) -> Any:

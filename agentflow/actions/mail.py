@@ -9,7 +9,9 @@ from agentflow import File, NotPerformed, Step, action
 from agentflow.actions import smtp
 from agentflow.machine.errors import Refused
 from agentflow.machine.text import spell_out
-from agentflow.machine.values import storable_text
+
+# A header's line may have 998 characters, and can be folded only at a space.
+MAX_SUBJECT = 900
 
 
 class Sent(TypedDict):
@@ -20,12 +22,12 @@ class Sent(TypedDict):
 def send_email(
     step: Step,
     to: Annotated[list[smtp.Address], Field(min_length=1, max_length=100)],
-    subject: str,
+    subject: Annotated[str, Field(max_length=MAX_SUBJECT)],
     body: str,
     attachments: Sequence[File] = (),
 ) -> Sent:
     """Send an email."""
-    message = EmailMessage(storable_text(spell_out(subject), 200), body, to=to)
+    message = EmailMessage(spell_out(subject), body, to=to)
     try:
         for file in attachments:
             message.attach(file.name, file.read(), file.content_type)

@@ -12,7 +12,7 @@ from agentflow.api.shapes import Body, Paging
 from agentflow.machine.values import Data
 from approvals import commissions, decisions
 from approvals.audience import readable_request, readable_requests, waiting_for
-from approvals.models import RequestStatus
+from approvals.models import ApprovalRequest, RequestStatus
 from approvals.policy import Caller
 
 router = Router()
@@ -80,6 +80,10 @@ def caller(request: HttpRequest, on_behalf_of: str | None) -> Caller:
     return Caller(person, delegate=request.user)
 
 
+def _for_caller(request: HttpRequest, approval: ApprovalRequest) -> Data:
+    return show.approval(approval) | {"subject": commissions.subject_for(approval, request.user)}
+
+
 @router.get("/approvals")
 def list_approvals(request: HttpRequest, filters: Query[ApprovalFilters]) -> Data:
     find = waiting_for if filters.waiting else readable_requests
@@ -96,7 +100,7 @@ def request_approval(request: HttpRequest, body: NewRequest) -> Status[Data]:
     """Ask on behalf of an agent that runs elsewhere. The same `key` again returns the same request."""
     require(request.user, Right.START)
     approval, is_new = commissions.commission(commissions.Wish(**dict(body)), request.user)
-    return Status(201 if is_new else 200, show.approval(approval))
+    return Status(201 if is_new else 200, _for_caller(request, approval))
 
 
 @router.get("/approvals/{approval_id}")
@@ -110,15 +114,16 @@ def get_approval(
     reader = caller(request, on_behalf_of).user
     if wait:
         commissions.wait_until_closed(readable_request(reader, approval_id), wait)
-    return show.approval(readable_request(reader, approval_id))
+    return _for_caller(request, readable_request(reader, approval_id))
 
 
 @router.post("/approvals/{approval_id}/claim")
 def claim(request: HttpRequest, approval_id: UUID, body: Claim = Claim()) -> Data:  # noqa: B008
     """Take a closed request, in order to act on it. Exactly one caller gets 200."""
     require(request.user, Right.START)
-    commissions.claim(approval := readable_request(request.user, approval_id), request.user, body.claimant)
-    return show.approval(approval)
+    shown = _for_caller(request, approval := readable_request(request.user, approval_id))
+    commissions.claim(approval, request.user, body.claimant)
+    return shown
 
 
 @router.post("/approvals/{approval_id}/decisions")

@@ -102,6 +102,11 @@ def compensate(request: HttpRequest, thread_id: str, body: Rehearsable) -> Data:
     return {"dry_run": True, "steps": steps}
 
 
+@router.post("/tasks/{thread_id}/acknowledge")
+def acknowledge(request: HttpRequest, thread_id: str, body: Command) -> Data:
+    return show.task(engine.acknowledge(thread_id, by=operator(request), **dict(body)))
+
+
 @router.post("/tasks/{thread_id}/rerun", response={201: Any})
 def rerun(request: HttpRequest, thread_id: str, body: Rerun) -> Status[Data]:
     return Status(201, show.task(engine.rerun(thread_id, by=operator(request), **dict(body))))

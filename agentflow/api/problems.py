@@ -16,6 +16,10 @@ from agentflow.pages.views import status_of
 logger = logging.getLogger(__name__)
 
 
+class Suspended(AuthenticationError):
+    pass
+
+
 def install(api: NinjaAPI) -> None:
     for kind in (Exception, AuthenticationError, HttpError, ValidationError):
         api.add_exception_handler(kind, _handle)
@@ -37,6 +41,8 @@ def _describe(error: Exception) -> tuple[int, str]:
     match error:
         case Refused():
             return status_of(error), str(error)
+        case Suspended():
+            return 401, "This token is suspended, because the database was restored. An admin can confirm it."
         case AuthenticationError():
             return 401, "Send a valid token as `Authorization: Bearer TOKEN`."
         case ValidationError():

@@ -15,6 +15,7 @@ from agentflow.records.models import (
     Pause,
     Span,
     StoreItem,
+    StoreWrite,
     Task,
 )
 from approvals.models import ApprovalRequest
@@ -68,6 +69,10 @@ def outside_span(row: OutsideSpan) -> Data:
 
 def store_item(row: StoreItem) -> Data:
     return _pick(row, "namespace key value updated_by updated_at")
+
+
+def store_write(row: StoreWrite) -> Data:
+    return _pick(row, "by at is_deletion was_present value_before")
 
 
 def action(name: str, pause: Pause | None) -> Data:

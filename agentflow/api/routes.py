@@ -6,7 +6,7 @@ from ninja import NinjaAPI, Swagger
 from ninja.security import HttpBearer
 
 from agentflow.accounts.roles import User
-from agentflow.accounts.tokens import user_with_token
+from agentflow.accounts.tokens import is_suspended, user_with_token
 from agentflow.api import approvals, batches, commands, problems, store, strictness, tasks, traces
 from agentflow.pages.views import CONTENT_SECURITY_POLICY
 
@@ -15,6 +15,8 @@ class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> User | None:
         if user := user_with_token(token):
             request.user = user
+        elif is_suspended(token):
+            raise problems.Suspended
         return user
 
 

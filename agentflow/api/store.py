@@ -1,16 +1,21 @@
 """The store: JSON that outlives a thread."""
 
+from functools import partial
 from typing import Any
 
+from django.db import transaction
 from django.http import HttpRequest
 from ninja import Query, Router, Status
 
-from agentflow.accounts.access import Right, require
+from agentflow.accounts.namespaces import require_reading, require_writing
+from agentflow.accounts.roles import User
 from agentflow.api import representations as show
 from agentflow.api.shapes import Body, Paging
 from agentflow.machine.errors import NotFound
 from agentflow.machine.values import Data
-from agentflow.records.store import DatabaseStore, find
+from agentflow.records.models import StoreItem
+from agentflow.records.store import DatabaseStore, find, writes_to
+from agentflow.records.store_secrets import StoreSecrets
 
 router = Router()
 
@@ -21,26 +26,45 @@ class Value(Body):
 
 @router.get("/store/{namespace}")
 def list_values(request: HttpRequest, namespace: str, paging: Query[Paging]) -> Data:
-    require(request.user, Right.READ_STORE)
-    return paging.page(find(namespace), "key", show.store_item)
+    require_reading(request.user, namespace)
+    return paging.page(find(namespace), "key", partial(_shown_to, request.user))
 
 
 @router.get("/store/{namespace}/{key}")
 def get_value(request: HttpRequest, namespace: str, key: str) -> Data:
-    require(request.user, Right.READ_STORE)
+    require_reading(request.user, namespace)
     if item := find(namespace, key).first():
-        return show.store_item(item)
+        return _shown_to(request.user, item)
     raise NotFound(f"There is no {key!r} in {namespace!r}.")
+
+
+@router.get("/store/{namespace}/{key}/history")
+def list_writes(request: HttpRequest, namespace: str, key: str, paging: Query[Paging]) -> Data:
+    """Each write, newest first, with who made it and the value before."""
+    require_reading(request.user, namespace)
+    return paging.page(writes_to(namespace, key), "-id", show.store_write)
 
 
 @router.put("/store/{namespace}/{key}")
 def put_value(request: HttpRequest, namespace: str, key: str, body: Value) -> Data:
-    require(request.user, Right.WRITE_STORE)
-    return show.store_item(DatabaseStore(request.user.get_username()).save(namespace, key, body.value))
+    with transaction.atomic():
+        item = _store_for(request.user, namespace).write(namespace, key, lambda _: body.value)
+    return _shown_to(request.user, item)
 
 
 @router.delete("/store/{namespace}/{key}", response={204: None})
 def delete_value(request: HttpRequest, namespace: str, key: str) -> Status[None]:
-    require(request.user, Right.WRITE_STORE)
-    find(namespace, key).delete()
+    with transaction.atomic():
+        _store_for(request.user, namespace).delete(namespace, key)
     return Status(204, None)
+
+
+def _store_for(user: User, namespace: str) -> DatabaseStore:
+    require_writing(user, namespace)
+    return DatabaseStore(user.get_username(), is_user=True)
+
+
+def _shown_to(user: User, item: StoreItem) -> Data:
+    """Only whoever wrote a secret gets it back."""
+    is_own = item.is_by_user and item.updated_by == user.get_username()
+    return show.store_item(item) | ({"value": StoreSecrets().open(item)} if is_own else {})

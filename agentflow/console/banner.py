@@ -11,14 +11,16 @@ _ADVICE = {
     events.TIMEOUT: "Retry once the cause is gone. Effects that are done are kept, not repeated.",
     events.REJECT: "Retrying asks the same again. For a new draft, go further back; to drop it, cancel.",
     events.BUDGET_EXCEEDED: "No retry restores the budget. Cancel or compensate, and start a task with more.",
-    "approval_required": "Nothing unapproved has run. Retry from the gate's checkpoint, to have it approved.",
+    events.APPROVAL_REQUIRED: "Nothing unapproved has run. Retry to have the present values approved.",
+    "event_refused": "Retry, and have the event sent again with only the data that the state takes.",
+    "outdated_table": "Cancel it, publish the table again, and run it again.",
     "effect_conflict": "Retry with the arguments corrected, or keep or redo an effect that is its own.",
     "bad_result": "The effect has happened. Retry, keeping it, with its result as a correction.",
     "context_too_large": "Retry with the context's biggest keys emptied. Effects that are done are kept.",
     "secret_unavailable": "Restore the secret key, or retry with the secret as a correction.",
 }
 # For these, the table's own retry is the obvious thing to do.
-_PLAIN_RETRY = (events.ERROR, events.TIMEOUT, events.REJECT)
+_PLAIN_RETRY = (events.ERROR, events.TIMEOUT, events.REJECT, events.APPROVAL_REQUIRED)
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def banner_for(task: Task, snapshot: Snapshot, obstacle: str) -> Banner:
                 "plain_retry"
                 if task.cause in _PLAIN_RETRY
                 else "cancel"
-                if task.cause == events.BUDGET_EXCEEDED
+                if task.cause in (events.BUDGET_EXCEEDED, "outdated_table")
                 else "retry"
             )
             return Banner(f"Failed in {task.failed_in}, and can be retried", task.reason, advice, command)

@@ -168,6 +168,20 @@ class Compensate(Command):
         return self.task, "Compensation has begun."
 
 
+class Acknowledge(Command):
+    name, title, button = "acknowledge", "Mark as dealt with", "Mark as dealt with"
+
+    def preview(self) -> Data:
+        return {"flagged": self.task.effects.exclude(flag="").order_by("position")[:LATEST]}
+
+    def basis(self) -> int:
+        return self.task.effects.exclude(flag="").count()
+
+    def run(self, **said: Any) -> tuple[Task, str]:
+        engine.acknowledge(self.task, **said)
+        return self.task, "The task no longer needs a person."
+
+
 class Rerun(Command):
     name, title, button = "rerun", "Run again", "Start a new thread"
 
@@ -200,7 +214,9 @@ class SendEvent(Command):
             label="Event", choices=[("", "Choose one"), *zip(names, names, strict=True)]
         )
         self.fields["event"].error_messages["required"] = "Choose an event."
-        self.fields["data"] = ObjectField("Data", "Only the keys that the state accepts reach the context.")
+        self.fields["data"] = ObjectField(
+            "Data", "Each key must be one that the state accepts, reads or ignores."
+        )
 
     def preview(self) -> Data:
         if not self["event"].value():

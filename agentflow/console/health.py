@@ -8,7 +8,7 @@ from django.db.models.functions import Now
 from django.urls import reverse
 
 from agentflow.accounts import outbox
-from agentflow.accounts.models import Mail
+from agentflow.accounts.models import Mail, Token
 from agentflow.console.filters import tasks_url
 from agentflow.records.models import Pause, Task, Webhook, Worker
 
@@ -38,6 +38,10 @@ def troubles(workers: list[Worker]) -> list[Trouble]:
         if last := mails.order_by("pk").last():
             words = f"{what}: {mails.count():,} to approvers or requesters. {last.error}"
             found.append(Trouble(words, is_severe=bool(settings.EMAIL_HOST)))
+    if suspended := Token.objects.filter(is_suspended=True).count():
+        found.append(
+            Trouble(f"API tokens that a restore has suspended: {suspended:,}. An admin can confirm them.")
+        )
     failing = Webhook.objects.exclude(error="").filter(created_at__gt=Now() - 2 * outbox.GIVE_UP_AFTER)
     if webhook := failing.order_by("created_at").last():
         found.append(Trouble(f"Webhooks have not been delivered: {failing.count():,}. {webhook.error}"))

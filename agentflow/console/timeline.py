@@ -43,6 +43,7 @@ _PHRASES = {
     "start_children": "Its children are started",
     "claim": "{actor} has taken the outcome, to act on it",
     "rerun": "{actor} ran it again as {result}",
+    "acknowledge": "{actor} has dealt with the flag on {result}",
     "prune": "It is pruned",
     "end": "It ends as: {result}",
 }
@@ -118,7 +119,7 @@ def tell(entry: AuditEntry) -> Line | None:
         verb = "outside" not in detail and _VERBS.get(entry.action)
         return Line(f"{actor} {verb or f'sent {entry.action}'}", quote)
     notes = [detail.get("error"), "reusing the effect that was done" if "reused" in detail else ""]
-    return Line(", ".join(filter(None, [f"→ {entry.action}", *notes])), is_bad="error" in detail)
+    return Line(", ".join(filter(None, [f"→ {entry.action}", *notes])), quote, is_bad="error" in detail)
 
 
 def since(task: Task, sequence: int) -> list[Line]:

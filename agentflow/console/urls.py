@@ -13,7 +13,14 @@ from agentflow.console.views import (
     tasks,
 )
 
-_COMMANDS = (commands.Retry, commands.Cancel, commands.Compensate, commands.Rerun, commands.SendEvent)
+_COMMANDS = (
+    commands.Retry,
+    commands.Cancel,
+    commands.Compensate,
+    commands.Rerun,
+    commands.SendEvent,
+    commands.Acknowledge,
+)
 
 _task = [
     path("", task.overview, name="task"),

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from agentflow.engine.commands.acknowledge import acknowledge
     from agentflow.engine.commands.pause import pause, resume
     from agentflow.engine.commands.publish import publish
     from agentflow.engine.commands.rerun import rerun
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from agentflow.engine.commands.stop import cancel, compensate
 
 __all__ = [
+    "acknowledge",
     "cancel",
     "compensate",
     "pause",

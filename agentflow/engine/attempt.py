@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID, uuid4
 
 from django.conf import settings
@@ -35,6 +35,9 @@ class Attempt:
     # With secrets revealed. For an undo or its check, `undoing` is the result of the original.
     arguments: Data = field(repr=False)
     undoing: Data | None = field(repr=False)
+    # The task's secrets by handle, and the keys that its table lists, for what the action puts in the store.
+    secrets: Data = field(repr=False)
+    secret_keys: tuple[str, ...]
     key: str
     number: int
     task_id: UUID
@@ -72,6 +75,8 @@ class Ending:
     began: datetime | None = None
     spent: Decimal = Decimal(0)
     spans: list[Span] = field(default_factory=list)
+    # Those that it read from the store or wrote there. They become the task's secrets too.
+    secrets: list[Any] = field(default_factory=list, repr=False)
 
     @property
     def happened(self) -> bool:
@@ -97,6 +102,8 @@ def lease(change: Change, purpose: Purpose, action: AnyAction, effect: Effect) -
         kind=effect.kind,
         arguments=arguments,
         undoing=undoing,
+        secrets=change.vault.values,
+        secret_keys=change.program.table.secret,
         key=effect.key,
         number=effect.attempts if in_ledger else task.attempt,
         task_id=task.pk,

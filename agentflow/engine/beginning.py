@@ -6,15 +6,17 @@ from agentflow.engine import children, fates, grants, ledger, settling, winding
 from agentflow.engine.attempt import Attempt
 from agentflow.engine.change import Change
 from agentflow.engine.fates import Fate, Plan
-from agentflow.engine.vault import SecretUnavailable, Vault
+from agentflow.engine.vault import Vault
 from agentflow.engine.write import Write
 from agentflow.machine import events
 from agentflow.machine.actions import registry
+from agentflow.machine.calls import OutdatedTable
 from agentflow.machine.errors import Invalid
 from agentflow.machine.events import Event
 from agentflow.machine.expressions import ExpressionError
 from agentflow.machine.snapshot import Next
 from agentflow.machine.step import Outcome
+from agentflow.records.encryption import SecretUnavailable
 from agentflow.records.models import Goal, Status
 
 # How often a task looks again at an effect that another thread owns.
@@ -61,9 +63,11 @@ def _needs_transaction(change: Change) -> bool:
 
 def _begin(change: Change, worker_id: int) -> Attempt | None:
     try:
-        return _carry_out(change, fates.plan(change, change.call), worker_id)
+        return _carry_out(change, fates.plan(change, change.call, change.history), worker_id)
     except SecretUnavailable as error:
         change.halt("secret_unavailable", f"{change.task.action} cannot run. {error}")
+    except OutdatedTable as error:
+        change.halt("outdated_table", str(error))
     except ExpressionError as error:
         change.halt("guard_error", str(error))
     except Invalid as error:
@@ -74,6 +78,8 @@ def _begin(change: Change, worker_id: int) -> Attempt | None:
 
 def _carry_out(change: Change, plan: Plan, worker_id: int) -> Attempt | None:
     match plan.fate:
+        case Fate.NOT_APPROVED if plan.objection:
+            grants.refuse(change, plan.objection)
         case Fate.CONFLICT | Fate.NOT_APPROVED:
             change.halt(plan.fate.value, plan.why)
         case Fate.WAIT:
@@ -96,7 +102,7 @@ def _reuse(change: Change, plan: Plan) -> None:
     elif effect.result is None:
         change.halt("bad_result", f"{effect.action} in {effect.task.thread_id}: {effect.flag}")
     else:
-        result = Vault(Write(effect.task)).reveal(effect.result)
+        result = change.vault.adopt(effect.result, Vault(Write(effect.task)))
         outcome = Outcome(effect.event, change.vault.scrub(change.vault.seal(result)))
         settling.deliver(change, effect.action, outcome, reused=effect.key, owner=effect.task.thread_id)
 
@@ -109,9 +115,9 @@ def _start(change: Change, plan: Plan, worker_id: int) -> Attempt | None:
         return None
     if effect.shared_key and plan.fate != Fate.REPEAT:
         effect.owns_key = not fates.holders(change, effect.shared_key)
-    attempt = ledger.start(change, action, effect, worker_id, plan.grant_id)
-    if change.call.needs_approval(action):
-        grants.use_grant(change, action, effect.key)
+    gates = grants.binding_gates(change, action)
+    attempt = ledger.start(change, action, effect, worker_id, grants.latest_grant(change, gates))
+    grants.use_up(change, gates, action, effect.key)
     change.explain(change.snapshot.cause, change.snapshot.reason)
     task.run()
     return attempt

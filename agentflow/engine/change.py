@@ -23,6 +23,7 @@ from agentflow.engine.write import Fenced, Write
 from agentflow.machine import events, transition
 from agentflow.machine.calls import Call
 from agentflow.machine.errors import Conflict, Invalid, NotFound, TooLarge
+from agentflow.machine.event_data import why_dropped
 from agentflow.machine.events import Event
 from agentflow.machine.gates import request_at
 from agentflow.machine.snapshot import ASKS, RUNS_AN_ACTION, WAITS, Next, Snapshot, replace
@@ -254,7 +255,10 @@ class Change:
             event = Event(held.name, held.data, held.by)
             if self.accepts(event):
                 held.is_held, self.task.held = False, self.task.held - 1
-                self.apply(event, was_held=True, id=held.event_id, outside=True)
+                if why := why_dropped(self.program, self.snapshot.state, event):
+                    self.halt("event_refused", f"The {event.name} that came early was not delivered: {why}")
+                else:
+                    self.apply(event, was_held=True, id=held.event_id, outside=True)
                 return True
         return False
 

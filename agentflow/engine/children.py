@@ -5,13 +5,17 @@ by the same slot again finds the child there, and starts another only where that
 """
 
 from decimal import Decimal
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Sum
 
+from agentflow.engine import grants
 from agentflow.engine.change import Change
 from agentflow.engine.commands.rerun import refuse_to_repeat
 from agentflow.engine.commands.start import Kin, find_workflow, start_once
+from agentflow.engine.vault import Vault
+from agentflow.engine.write import Write
 from agentflow.machine import events
 from agentflow.machine.children import inputs_at
 from agentflow.machine.errors import Conflict, Refused
@@ -20,14 +24,17 @@ from agentflow.machine.values import Data, digest, plain
 from agentflow.records import checkpoints
 from agentflow.records.audit import SYSTEM
 from agentflow.records.models import Status, Task
-from agentflow.records.models.workflow import program_of
 
 
 def begin(change: Change) -> None:
     """On entering the state, in a transaction."""
+    if found := grants.objection(change, change.snapshot, None, _visit(change), change.history):
+        grants.refuse(change, found)
+        return
+    gates = grants.binding_gates(change, None)
     try:
         with transaction.atomic():
-            started = _fill_slots(change)
+            started = _fill_slots(change, is_approved=bool(gates))
     except Refused as refusal:
         change.apply(
             Event(
@@ -38,6 +45,7 @@ def begin(change: Change) -> None:
         )
         return
     task, settings = change.task, change.program.settings(change.snapshot.state)
+    grants.use_up(change, gates, None, _visit(change))
     task.child_count += started
     change.audit(SYSTEM, "start_children", task.state, count=started)
     change.release()
@@ -61,8 +69,8 @@ def collect(change: Change) -> None:
         return
     wanted = change.program.settings(change.snapshot.state).children
     assert wanted is not None
-    results = [checkpoints.current(child).context for child in children if wanted.into]
     try:
+        results = [_final_context(change, child) for child in children if wanted.into]
         data = (
             {"results": plain(results if wanted.each else results[0], "The children's contexts")}
             if wanted.into
@@ -96,7 +104,11 @@ def _latest(change: Change) -> dict[str, Task]:
     return {child.slot.rpartition("\n")[0]: child for child in children}
 
 
-def _fill_slots(change: Change) -> int:
+def _final_context(change: Change, child: Task) -> Any:
+    return change.vault.adopt(checkpoints.current(child).context, Vault(Write(child)))
+
+
+def _fill_slots(change: Change, is_approved: bool) -> int:
     task, latest, places = change.task, _latest(change), _places(change)
     wanted = change.program.settings(change.snapshot.state).children
     assert wanted is not None
@@ -106,19 +118,23 @@ def _fill_slots(change: Change) -> int:
     missing = [(place, given) for place, given in places if place not in kept]
     if len(places) > task.room:
         raise Conflict(f"A task this deep among children may start only {task.room}.")
-    version = find_workflow(wanted.workflow)[0].current_id
-    assert version is not None
+    find_workflow(wanted.workflow)
     count_spending(change)
     share = None if task.remaining is None else max(task.remaining, Decimal(0)) / max(len(missing), 1)
     for n, (place, given) in enumerate(missing, task.child_count + 1):
         kin = Kin(parent_id=task.pk, requester_id=task.requester_id, authors=task.authors, slot=slots[place])
         kin["position"], kin["room"] = task.audit_sequence, (task.room - len(places)) // max(len(places), 2)
-        # A secret is handed on only under a key that the child keeps secret too.
-        revealed = {
-            key: change.vault.reveal(given[key]) for key in program_of(version).table.secret if key in given
-        }
         thread_id = f"{task.thread_id[:170]}.{n}-{task.pk.hex[:6]}"
-        start_once(wanted.workflow, given | revealed, thread_id=thread_id, by=None, budget=share, kin=kin)
+        start_once(
+            wanted.workflow,
+            given,
+            thread_id=thread_id,
+            by=None,
+            budget=share,
+            kin=kin,
+            secrets=change.vault,
+            is_approved=is_approved,
+        )
     return len(missing)
 
 

@@ -84,12 +84,14 @@ def withdraw(change: Change, attempt: Attempt) -> None:
 def _take_in(change: Change, token: UUID, ending: Ending) -> Ending:
     """Account for the attempt, and return its ending with no secret left in it."""
     vault, outcome, failure = change.vault, ending.outcome, ending.failure
+    for secret in ending.secrets:
+        vault.keep(secret)
     if outcome:
         outcome = Outcome(outcome.event, vault.scrub(vault.seal(outcome.data)))
     if failure:
         failure = replace(failure, error_message=vault.scrub_message(failure.error_message))
     for span in ending.spans:
-        span.name, span.attributes = vault.scrub_message(span.name, 200), vault.scrub(span.attributes)
+        span.name, span.attributes = vault.scrub_message(span.name, 200), vault.redact(span.attributes)
     change.write.add(*ending.spans)
     change.trace_id = token
     change.task.spent += ending.spent

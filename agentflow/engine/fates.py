@@ -1,8 +1,8 @@
 """What becomes of a step, given what the ledger holds. Workers and the preview of a retry both ask here."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
-from uuid import UUID
 
 from django.db import connection
 
@@ -10,9 +10,12 @@ from agentflow.engine import grants, ledger
 from agentflow.engine.change import Change
 from agentflow.engine.vault import Vault
 from agentflow.engine.write import Write
+from agentflow.machine import events
 from agentflow.machine.actions import AnyAction, registry
+from agentflow.machine.binding.objections import Objection
+from agentflow.machine.binding.rewinding import History
 from agentflow.machine.calls import Call
-from agentflow.machine.values import Data
+from agentflow.machine.values import Data, differences
 from agentflow.records.models import STANDING, Choice, Effect, EffectStatus, Goal
 
 
@@ -27,7 +30,7 @@ class Fate(StrEnum):
     # Another thread has the same `key=`, and its effect is not settled.
     WAIT = "wait"
     CONFLICT = "effect_conflict"
-    NOT_APPROVED = "approval_required"
+    NOT_APPROVED = events.APPROVAL_REQUIRED
 
 
 @dataclass
@@ -37,10 +40,10 @@ class Plan:
     # The row to run, keep or settle. It can be a draft, or another task's.
     effect: Effect
     why: str = ""
-    grant_id: UUID | None = None
+    objection: Objection | None = None
 
 
-def plan(change: Change, call: Call, *, assume_approved: bool = False) -> Plan:
+def plan(change: Change, call: Call, history: History, assumed: Collection[str] = ()) -> Plan:
     """Changes nothing. Raises `Invalid` if the call's name or arguments cannot be worked out."""
     action = registry[call.name()]
     arguments = call.arguments(action)
@@ -52,16 +55,14 @@ def plan(change: Change, call: Call, *, assume_approved: bool = False) -> Plan:
         planned = _done(action, earlier, earlier.arguments, arguments, keep=earlier.choice == Choice.KEEP)
     else:
         planned = _fresh(change, action, arguments, run, earlier)
-    if (
-        call.needs_approval(action)
-        and not assume_approved
-        and planned.fate in (Fate.RUN, Fate.REDO, Fate.REPEAT)
-    ):
-        try:
-            effect = planned.effect
-            planned.grant_id = grants.covering_grant(change, call, action, effect.arguments, effect.key)
-        except grants.NotApproved as refusal:
-            return Plan(Fate.NOT_APPROVED, action, planned.effect, str(refusal))
+    if planned.fate not in (Fate.RUN, Fate.REDO, Fate.REPEAT):
+        return planned
+    effect = planned.effect
+    if planned.fate == Fate.REPEAT and differences(effect.arguments, arguments) and effect.grant_id:
+        # A repeat sends the old arguments, and a gate can speak only for the present ones.
+        return Plan(Fate.SETTLE, action, effect)
+    if found := grants.objection(change, call.snapshot, action, effect.key, history, assumed):
+        return Plan(Fate.NOT_APPROVED, action, effect, found.reason, found)
     return planned
 
 
@@ -131,8 +132,4 @@ def _shared(change: Change, action: AnyAction, wanted: Effect) -> Plan | None:
 
 
 def _difference(action: AnyAction, effect: Effect, then: Data, now: Data) -> str:
-    return (
-        "signature"
-        if effect.schema_hash != action.signature.hash
-        else ", ".join(grants.differences(then, now))
-    )
+    return "signature" if effect.schema_hash != action.signature.hash else ", ".join(differences(then, now))

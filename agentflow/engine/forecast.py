@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from agentflow.engine import fates, ledger
+from agentflow.engine import fates, grants, ledger
 from agentflow.engine.change import Change
 from agentflow.engine.fates import Fate
 from agentflow.machine import events
@@ -13,7 +13,7 @@ from agentflow.machine.errors import Refused
 from agentflow.machine.events import Event
 from agentflow.machine.snapshot import ASKS, RESUMABLE, RUNS_AN_ACTION, Next, Snapshot
 from agentflow.machine.step import Outcome
-from agentflow.machine.transition import transition
+from agentflow.machine.transition import ask_again, transition
 from agentflow.machine.values import Data
 from agentflow.records.models import STANDING
 
@@ -72,31 +72,43 @@ class _Walk:
         self.result, self.certain = Forecast(change.snapshot.state, change.snapshot.context), True
         self.guessed: set[tuple[str, Next]] = set()
         names = change.task.checkpoints.order_by("sequence").values_list("event", flat=True)
+        self.history = list(change.history)
         self.precedents = {
-            _place(before): Event(
-                name, {k: v for k, v in after.context.items() if before.context.get(k) is not v}
-            )
+            _place(before): Event(name, self._brought(before, name, after))
             for before, after, name in zip(change.history, change.history[1:], names[1:], strict=False)
             if before.next in RESUMABLE and name not in events.SETBACKS and name in self._events_at(before)
         }
 
     def past(self, now: Snapshot) -> Snapshot | None:
         """None where there is no telling what follows."""
-        ran = ""
-        if now.next in RUNS_AN_ACTION:
-            call = Call(self.program, now)
-            ran = call.name()
-            event = self._act(call) if ran in registry else None
-        else:
-            event = self._wait(now)
-        return transition(self.program, now, event, self.change.history, ran) if event else None
+        after = (
+            self._act(Call(self.program, now))
+            if now.next in RUNS_AN_ACTION
+            else self._after(now, self._wait(now))
+        )
+        self.history += [after] if after else []
+        return after
+
+    def _after(self, now: Snapshot, event: Event | None, ran: str = "") -> Snapshot | None:
+        return transition(self.program, now, event, self.history, ran) if event else None
+
+    def _brought(self, before: Snapshot, name: str, after: Snapshot) -> Data:
+        """What the event merged into the context. An approver is not assumed to edit again."""
+        by_rows = {key for _, row in self.program.rows(before.state, name) for key in row.sets}
+        changed = {key: value for key, value in after.context.items() if before.context.get(key) is not value}
+        return {} if name == events.APPROVE else {k: v for k, v in changed.items() if k not in by_rows}
 
     def _events_at(self, now: Snapshot) -> list[str]:
         return [events.ACTION_DONE] if now.next == Next.ROW_ACTION else self.program.events_in(now.state)
 
-    def _act(self, call: Call) -> Event | None:
+    def _act(self, call: Call) -> Snapshot | None:
         now = call.snapshot
-        plan = fates.plan(self.change, call, assume_approved=call.gate() in self.result.approvals)
+        if call.name() not in registry:
+            return None
+        plan = fates.plan(self.change, call, self.history, assumed=self.result.approvals)
+        if plan.objection and grants.can_ask(self.change, now, plan.objection):
+            self.guessed.discard((plan.objection.gate, Next.GATE))
+            return ask_again(now, plan.objection.gate, plan.objection.keys)
         run = now.runs.get(plan.action.name, 0) + 1
         met = ledger.latest(self.change, plan.action.name, run) or (
             plan.effect if plan.effect.attempts else None
@@ -108,8 +120,9 @@ class _Walk:
             return None
         if plan.fate == Fate.KEEP:
             outcome = ledger.outcome_of(plan.effect)
-            return call.event_for(outcome) if outcome else None
-        return self._assume(now, call.event_for(Outcome("".join(plan.action.emits[:1]))))
+            return self._after(now, call.event_for(outcome) if outcome else None, plan.action.name)
+        event = self._assume(now, call.event_for(Outcome("".join(plan.action.emits[:1]))))
+        return self._after(now, event, plan.action.name)
 
     def _wait(self, now: Snapshot) -> Event | None:
         if now.next == Next.START:

@@ -1,62 +1,76 @@
 """What runs is what was approved."""
 
-from typing import Any
+from collections.abc import Collection
 from uuid import UUID
 
 from agentflow.engine.change import Change
+from agentflow.machine import events, transition
 from agentflow.machine.actions import AnyAction
-from agentflow.machine.calls import Call
-from agentflow.machine.errors import Invalid
-from agentflow.machine.values import Data, digest
-from agentflow.records.models import Grant
+from agentflow.machine.binding.objections import Objection, gates_for, keys_read, objections
+from agentflow.machine.binding.rebuilding import CompleteHistory
+from agentflow.machine.binding.rewinding import History
+from agentflow.machine.calls import arguments_at
+from agentflow.machine.snapshot import Snapshot
+from agentflow.records.audit import SYSTEM
 
 
-class NotApproved(Exception):
-    pass
+def objection(
+    change: Change,
+    now: Snapshot,
+    action: AnyAction | None,
+    key: str,
+    history: History,
+    assumed: Collection[str] = (),
+) -> Objection | None:
+    """Why the effect with this key may not start. With no `action`, it is that of starting children.
+
+    A preview passes the gates that it has `assumed` will approve again.
+    """
+    history = CompleteHistory(change.program, history)
+    now, name = history.complete(now), _name(now, action)
+    if found := next(objections(change.program, now, action, history), None):
+        return found
+    for gate, is_strict in gates_for(change.program, now, action).items():
+        held = change.task.grants.get(gate)
+        if is_strict and gate not in assumed and (held is None or held["keys"].get(name, key) != key):
+            keys = keys_read(change.program, now, arguments_at(change.program, now.state, now.row, action))
+            return Objection(
+                gate, f"The approval from {gate} has already been used for one run of {name}.", keys
+            )
+    return None
 
 
-def covering_grant(change: Change, call: Call, action: AnyAction, arguments: Data, key: str) -> UUID:
-    """The grant that allows exactly this call, or `NotApproved` saying why there is none."""
-    gate = call.gate()
-    held = change.task.grants.get(gate)
-    if held is None:
-        raise NotApproved(f"{action.name} needs approval, and no approval from {gate or 'any gate'} stands.")
-    if held["keys"].get(action.name, key) != key:
-        raise NotApproved(f"The approval from {gate} has already been used for one run of {action.name}.")
-    grant_id = UUID(held["id"])
-    context, shown = call.snapshot.context, call.program.policy(gate).subject
-    subject = {key: context.get(key) for key in shown or context}
-    try:
-        # What was approved need be read only if it is not what the context has now.
-        if digest(subject) != held.get("digest"):
-            unsaved = (grant for grant in change.write.rows(Grant) if grant.pk == grant_id)
-            subject = (next(unsaved, None) or Grant.objects.get(pk=grant_id)).approved()
-        as_approved = call.as_approved(subject)
-        approved_name, approved = as_approved.name(), as_approved.arguments(action)
-    except Invalid as error:
-        raise NotApproved(
-            f"What {gate} approved does not give the arguments of {action.name}: {error}"
-        ) from None
-    if approved_name != action.name:
-        raise NotApproved(f"{gate} approved {approved_name}, not {action.name}.")
-    if differing := differences(approved, arguments):
-        raise NotApproved(
-            f"{action.name} would run with another {', '.join(differing)} than {gate} approved."
-        )
-    return grant_id
+def can_ask(change: Change, now: Snapshot, found: Objection) -> bool:
+    return now.provenance.may_ask and found.gate in change.program.gates
 
 
-def use_grant(change: Change, action: AnyAction, key: str) -> None:
-    gate = change.call.gate()
-    held = change.task.grants[gate]
-    change.task.grants = change.task.grants | {gate: held | {"keys": held["keys"] | {action.name: key}}}
+def refuse(change: Change, found: Objection) -> None:
+    """Fail the task. If an operator has retried it since the last refusal, ask the gate again instead."""
+    if can_ask(change, change.snapshot, found):
+        asking = transition.ask_again(change.snapshot, found.gate, found.keys)
+        change.move(asking, "ask_again", SYSTEM, comment=found.reason)
+    else:
+        change.halt(events.APPROVAL_REQUIRED, found.reason)
 
 
-def differences(one: Data, other: Data) -> list[str]:
-    """The names whose values differ. Unlike ==, this tells 1 from 1.0 and from true."""
-    shared = one.keys() & other.keys()
-    return [name for name in one | other if name not in shared or not _same(one[name], other[name])]
+def binding_gates(change: Change, action: AnyAction | None) -> dict[str, bool]:
+    """As `gates_for`, for the step at which the task stands."""
+    now = CompleteHistory(change.program, change.history).complete(change.snapshot)
+    return gates_for(change.program, now, action)
 
 
-def _same(one: Any, other: Any) -> bool:
-    return one is other or digest(one) == digest(other)
+def latest_grant(change: Change, gates: Collection[str]) -> UUID | None:
+    held = [change.task.grants[gate] for gate in gates if gate in change.task.grants]
+    return UUID(held[-1]["id"]) if held else None
+
+
+def use_up(change: Change, gates: dict[str, bool], action: AnyAction | None, key: str) -> None:
+    """A gate that had to show all the arguments covers one effect of each action."""
+    task, name = change.task, _name(change.snapshot, action)
+    for gate in (gate for gate, is_strict in gates.items() if is_strict):
+        held = task.grants[gate]
+        task.grants = task.grants | {gate: held | {"keys": held["keys"] | {name: key}}}
+
+
+def _name(now: Snapshot, action: AnyAction | None) -> str:
+    return action.name if action else f"the children of {now.state}"

@@ -19,16 +19,19 @@ from agentflow.machine import events
 from agentflow.machine.errors import Invalid
 from agentflow.machine.events import Event
 from agentflow.machine.files import File
-from agentflow.machine.step import NotPerformed, Outcome
+from agentflow.machine.step import NotPerformed, Outcome, UnusableResult
 from agentflow.machine.values import plain
 from agentflow.records import files
 from agentflow.records.models import Span
 from agentflow.records.store import DatabaseStore
+from agentflow.records.store_secrets import StoreSecrets
 
 MAX_SPANS = 1000
 MAX_FRAMES = 30
 MAX_RETRY_AFTER = 86400.0
 MAX_SPEND = Decimal(10) ** 12
+
+_OUTSIDE = ("external", "idempotent")
 
 _enclosing_span: ContextVar[UUID | None] = ContextVar("enclosing_span", default=None)
 
@@ -38,7 +41,8 @@ class RunningStep:
 
     def __init__(self, attempt: Attempt, ending: Ending) -> None:
         self.key, self.thread_id, self.attempt = attempt.key, attempt.thread_id, attempt.number
-        self.store = DatabaseStore(attempt.thread_id)
+        secrets = StoreSecrets([*attempt.secrets.values()], attempt.secret_keys, met=ending.secrets)
+        self.store = DatabaseStore(attempt.thread_id, secrets, locks_reads=attempt.in_transaction)
         self._attempt, self._ending, self._opened = attempt, ending, 0
 
     def save_file(self, name: str, content: bytes | str) -> File:
@@ -81,6 +85,7 @@ def perform(attempt: Attempt) -> Ending:
     # Not only Exception: sys.exit() in an action must not pass for a lost worker.
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         ending.failure, ending.not_performed = failure_event(error), isinstance(error, NotPerformed)
+        ending.unstorable |= isinstance(error, UnusableResult) and attempt.kind in _OUTSIDE
     return ending
 
 
@@ -130,7 +135,7 @@ def _read(attempt: Attempt, returned: Any, ending: Ending, attributes: dict[str,
     try:
         ending.outcome = attempt.action.read_result(returned, notes)
     except Exception:
-        ending.unstorable = attempt.kind in ("external", "idempotent")
+        ending.unstorable = attempt.kind in _OUTSIDE
         raise
     if notes:
         attributes["notes"] = notes[:100]

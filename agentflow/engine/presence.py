@@ -17,8 +17,8 @@ import psycopg
 from django.db import connection
 
 from agentflow.engine.attempt import lease_seconds
-from agentflow.engine.vault import key_mark
 from agentflow.machine.actions import registry
+from agentflow.records.encryption import key_mark
 from agentflow.records.models import Task, Worker
 
 # The first half of each advisory lock's key; the second is the worker's id.

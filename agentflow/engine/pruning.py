@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from agentflow.machine.provenance import Provenance
 from agentflow.machine.values import dumps
 from agentflow.records import audit, checkpoints
 from agentflow.records.models import (
@@ -83,7 +84,9 @@ def _prune_batch(left: QuerySet[Task], before: datetime) -> list[Task]:
 
 def _empty(task: Task) -> AuditEntry:
     """The audit entry holds the head of the checkpoint chain, which tells a prune from a loss."""
-    task.base = dumps(replace(checkpoints.current(task), context={}, event=None).to_json())
+    task.base = dumps(
+        replace(checkpoints.current(task), context={}, event=None, provenance=Provenance()).to_json()
+    )
     task.base_sequence, task.behind, task.effect_id, task.held = task.sequence, 0, None, 0
     now = task.pruned_at = timezone.now()
     head = [task.sequence, task.checkpoint_hash]

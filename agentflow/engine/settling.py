@@ -6,12 +6,12 @@ from typing import Any
 from agentflow.engine import ledger, winding
 from agentflow.engine.attempt import Attempt, Ending, lease
 from agentflow.engine.change import Change
-from agentflow.engine.vault import SecretUnavailable
 from agentflow.machine.actions import registry
 from agentflow.machine.events import Event
 from agentflow.machine.step import Outcome
 from agentflow.machine.transition import IllegalEvent
 from agentflow.records.audit import SYSTEM
+from agentflow.records.encryption import SecretUnavailable
 from agentflow.records.models import Effect, EffectStatus, Status, Worker
 
 # The wait between checks doubles from the first to the longest.
@@ -47,7 +47,10 @@ def answer(change: Change, effect: Effect, ending: Ending) -> None:
     quiet_since = _quiet_since(effect)
     if quiet_since is None:
         return _wait(change, effect, wait, "Its check finds nothing, but the attempt may still be running.")
-    conclusive = quiet_since + timedelta(seconds=registry[effect.action].settle)
+    if (settle := registry[effect.action].settle) is None:
+        why = "Its check finds nothing and goes on looking. With no `settle`, only a person can rule it out."
+        return _wait(change, effect, wait, why)
+    conclusive = quiet_since + timedelta(seconds=settle)
     # The provider looked at some moment during the check, so it is the check's start that counts.
     if ending.began and ending.began >= conclusive:
         ledger.rule_out(change, effect, settled_by="check")

@@ -23,6 +23,12 @@ SEEN = ("lease_token", "sequence", "audit_sequence")
 # Characters of JSON, past which a write gains nothing from company.
 LARGE = 100_000
 
+# Always true. A host project's connections, or a pooler's, may default to commits that a crash can lose.
+_DURABLE = (
+    "CASE WHEN current_setting('synchronous_commit') = 'off' "
+    "THEN set_config('synchronous_commit', 'on', true) = 'on' ELSE true END"
+)
+
 _TASKS, _PAUSES = Task._meta.db_table, Pause._meta.db_table
 
 
@@ -80,7 +86,8 @@ def _sql(parts: tuple[Part, ...], is_locked: bool) -> str:
             steps[f"part{n}"] = f"{_update(part, given)} FROM written WHERE stored.id = {row_id} RETURNING 1"
             # Always true. It makes inserts wait, as one may take this row's place in a unique index.
             updated.append(f"(SELECT count(*) FROM part{n}) >= 0")
-    return f"WITH {', '.join(f'{name} AS ({step})' for name, step in steps.items())} TABLE written"
+    named = ", ".join(f"{name} AS ({step})" for name, step in steps.items())
+    return f"WITH {named} SELECT id FROM written WHERE {_DURABLE}"
 
 
 def _insert_task(part: Part) -> str:

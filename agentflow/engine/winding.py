@@ -5,11 +5,15 @@ from decimal import Decimal
 from agentflow.engine import ledger
 from agentflow.engine.attempt import Attempt
 from agentflow.engine.change import Change
-from agentflow.engine.vault import SecretUnavailable
 from agentflow.machine.actions import AnyAction, registry
 from agentflow.machine.transition import backoff
 from agentflow.records.audit import SYSTEM
+from agentflow.records.encryption import SecretUnavailable
 from agentflow.records.models import Choice, Effect, EffectStatus, Goal
+
+LEFT_STANDING = (
+    "Its task was compensated, but it has no undo, so it still stands. Undo it by hand, or accept it."
+)
 
 
 def go_on(change: Change, after: Effect | None = None) -> None:
@@ -67,7 +71,7 @@ def step(change: Change, worker_id: int) -> Attempt | None:
     elif task.action != original.action:
         task.action = original.action  # For a worker that has it, and not while it is paused.
     elif not registry[original.action].undoer:
-        original.choice, task.action = Choice.LEAVE, ""
+        original.choice, original.flag, task.action = Choice.LEAVE, LEFT_STANDING, ""
     else:
         return _undo(change, registry[original.action], original, worker_id)
     return None

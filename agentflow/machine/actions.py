@@ -19,8 +19,6 @@ EffectKind = Literal["none", "database", "idempotent", "external"]
 
 # Long enough for a slow model call, short enough that a hung one is noticed.
 DEFAULT_TIMEOUT = 300.0
-# How long a provider may take to show a request that it has accepted.
-DEFAULT_SETTLE = 30.0
 # How long providers commonly remember an idempotency key.
 DEFAULT_KEY_TTL = 24 * 3600.0
 
@@ -36,7 +34,7 @@ class Action(Generic[P, R]):
         effect: EffectKind,
         needs_approval: bool,
         timeout: float,
-        settle: float,
+        settle: float | None,
         key_ttl: float,
         cost: Decimal,
         key: Callable[..., Any] | None = None,
@@ -45,6 +43,8 @@ class Action(Generic[P, R]):
         self.emits, self.effect, self.needs_approval = emits, effect, needs_approval
         self.timeout, self.settle, self.key_ttl, self.cost = timeout, settle, key_ttl, cost
         self.signature = Signature(function)
+        # A built-in action serves many rows, so a context key of the same name may be meant for another.
+        self.only_from_with = frozenset(self.signature.defaults if self.is_built_in else ())
         self.checker: Callable[..., Any] | None = None
         self.undoer: Callable[..., Any] | None = None
         self.undo_checker: Callable[..., Any] | None = None
@@ -55,7 +55,7 @@ class Action(Generic[P, R]):
             raise ValueError(f"{self.name}: effect must be one of {get_args(EffectKind)}, not {effect!r}.")
         if taken := RESERVED.intersection(emits):
             raise ValueError(f"{self.name} cannot emit {min(taken)!r}: the engine or a gate owns that event.")
-        if timeout <= 0 or min(settle, key_ttl) < 0 or cost < 0:
+        if timeout <= 0 or min(settle or 0, key_ttl) < 0 or cost < 0:
             raise ValueError(f"{self.name}: timeout must be above 0; settle, key_ttl and cost at least 0.")
         self._refuse_async_transaction(function)
 
@@ -115,6 +115,7 @@ class Action(Generic[P, R]):
             "has_check": self.checker is not None,
             "key": sorted(self._key_parameters()) if self.key else None,
             "has_undo": self.undoer is not None,
+            **({"only_from_with": sorted(self.only_from_with)} if self.only_from_with else {}),
         }
 
     def _key_parameters(self) -> set[str]:
@@ -150,7 +151,7 @@ def action(
     effect: EffectKind = "external",
     needs_approval: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
-    settle: float = DEFAULT_SETTLE,
+    settle: float | None = None,
     key_ttl: float = DEFAULT_KEY_TTL,
     cost: float | Decimal = 0,
     key: Callable[..., Any] | None = None,
@@ -163,7 +164,7 @@ def action(
     effect: EffectKind = "external",
     needs_approval: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
-    settle: float = DEFAULT_SETTLE,
+    settle: float | None = None,
     key_ttl: float = DEFAULT_KEY_TTL,
     cost: float | Decimal = 0,
     key: Callable[..., Any] | None = None,

@@ -19,6 +19,9 @@ FAILURES = (ERROR, TIMEOUT, BUDGET_EXCEEDED)
 SETBACKS = (*FAILURES, REJECT, REQUEST_CHANGES)
 RESERVED = frozenset({TASK_RECEIVED, RETRY, ANSWERED, CHILDREN_COMPLETED, ACTION_DONE, *DECISIONS, *FAILURES})
 
+# The `cause` of a task whose next effect no approval covers.
+APPROVAL_REQUIRED = "approval_required"
+
 # The `error.type` of a timeout whose worker stopped renewing its lease.
 WORKER_LOST = "WorkerLost"
 

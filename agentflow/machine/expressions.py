@@ -7,6 +7,10 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from agentflow.machine.errors import Invalid
+from agentflow.machine.reads import Reads, reads_of
+from agentflow.machine.secret_use import SecretMisused, secrets_passed_on
+from agentflow.machine.secrets import is_secret, mask
+from agentflow.machine.syntax import LOOPS, STRING, Node, parse
 from agentflow.machine.values import Data, kind_of, plain
 
 if TYPE_CHECKING:
@@ -17,18 +21,16 @@ MAX_LENGTH = 1000
 MAX_BRACKETS = 20
 MAX_NESTED_LOOPS = 2
 
+SECRET_RULE = "An expression can only pass a secret on, or join it to text. Let an action do the rest."
+
 FUNCTIONS = frozenset(
     "bytes contains double duration dyn endsWith getDate getDayOfMonth getDayOfWeek getDayOfYear "  # noqa: SIM905
     "getFullYear getHours getMilliseconds getMinutes getMonth getSeconds int matches size startsWith "
     "string timestamp type uint".split()
 )
 
-_STRING = r"""(?<!\w)[bB]?[rR](?:"{3}.*?"{3}|'{3}.*?'{3}|"[^"]*"|'[^']*')|"{3}(?:\\.|[^\\])*?"{3}|'{3}(?:\\.|[^\\])*?'{3}|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""  # noqa: E501
-_LOOP = r"\.\s*(?P<loop>all|exists|exists_one|existsOne|map|filter)\s*\(\s*(?P<item>\w+)"
-_CONTEXT = r"(?<![\w.])context\b(?:\s*\.\s*(?P<key>\w+)\b(?!\s*\())?"
-_TOKEN = re.compile(
-    rf"{_STRING}|//[^\n]*|{_LOOP}|(?P<context>{_CONTEXT})|(?P<open>[(\[{{])|(?P<close>[)\]}}])", re.S
-)
+_LOOP = rf"\.\s*(?P<loop>{'|'.join(LOOPS)})\s*\(\s*(?P<item>\w+)"
+_TOKEN = re.compile(rf"{STRING}|//[^\n]*|{_LOOP}|(?P<open>[(\[{{])|(?P<close>[)\]}}])", re.S)
 _PATH = re.compile(r"(context|event)(\.[A-Za-z_]\w*)*")
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 
@@ -43,15 +45,17 @@ class Expression:
     program: "cel.Program"
     variables: frozenset[str]
     functions: frozenset[str]
-    # The keys read as `context.key`, and whether the context is used in any other way too.
-    context_keys: frozenset[str]
-    whole_context: bool
+    tree: Node
+    # Apart from what any named guard in it reads.
+    reads: Reads
 
     def evaluate(self, scope: Mapping[str, Any]) -> Any:
         try:
             if _PATH.fullmatch(self.source):
                 return self._follow_path(scope)
             return _in_key_order(self._execute(scope))
+        except SecretMisused:
+            raise ExpressionError(f"`{self.source}` looks into a secret. {SECRET_RULE}") from None
         except KeyError as error:
             hint = "Test for it with has(), or make sure that an earlier step sets it."
             raise ExpressionError(f"`{self.source}` reads the missing key {error}. {hint}") from None
@@ -76,6 +80,8 @@ class Expression:
         # Passing through CEL would round integers past 64 bits and lose the order of keys.
         value: Any = scope
         for key in self.source.split("."):
+            if is_secret(value):
+                raise SecretMisused
             if not isinstance(value, Mapping):
                 raise TypeError(f"{kind_of(value)} has no key {key!r}.")
             value = value[key]
@@ -85,8 +91,10 @@ class Expression:
         import cel
 
         variables = {name: scope[name] for name in sorted(self.variables) if name in scope}
-        if "context" in variables and not self.whole_context:
-            variables["context"] = {k: v for k, v in variables["context"].items() if k in self.context_keys}
+        if "context" in variables and not self.reads.all_keys:
+            context = variables["context"]
+            variables["context"] = {key: context[key] for key in self.reads.keys if key in context}
+        secrets_passed_on(self.tree, variables)
         functions = {"in_order": lambda items: sorted(items) if isinstance(items, dict) else items}
         return self.program.execute(cel.Context(_as_utf8(variables), functions))
 
@@ -106,6 +114,10 @@ def compile_expression(source: str) -> Expression:
         detail = f"at character {found[1]}: {found[2][:120]}" if found else str(error)[:120]
         hint = "CEL writes &&, || and ! for and, or and not, and == to compare."
         raise ExpressionError(f"`{source}` is not valid CEL {detail}. {hint}") from None
+    try:
+        tree = parse(source)
+    except (ValueError, LookupError) as error:
+        raise ExpressionError(f"`{source}` cannot be used in a table: {error}.") from None
     # CEL walks a map in a different order each time, so loops are given its keys sorted.
     ordered = _TOKEN.sub(lambda token: f".in_order(){token[0]}" if token["loop"] else token[0], source)
     return Expression(
@@ -113,8 +125,8 @@ def compile_expression(source: str) -> Expression:
         written if ordered == source else cel.compile(ordered),
         variables=frozenset(written.variables()) - ({t["item"] for t in tokens} - {"context", "event"}),
         functions=frozenset(name for name in written.functions() if name[0].isalpha()),
-        context_keys=frozenset(token["key"] for token in tokens if token["key"]),
-        whole_context=any(token["context"] and not token["key"] for token in tokens),
+        tree=tree,
+        reads=reads_of(tree),
     )
 
 
@@ -128,7 +140,7 @@ def fill(template: str, scope: Mapping[str, Any]) -> str:
     def replace(found: re.Match[str]) -> str:
         return found[0][0] if found[1] is None else str(compile_expression(found[1].strip()).value(scope))
 
-    return _PLACEHOLDER.sub(replace, template)
+    return mask(_PLACEHOLDER.sub(replace, template))
 
 
 def evaluate_all(expressions: Mapping[str, str], scope: Mapping[str, Any]) -> Data:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentflow.machine import events
+from agentflow.machine.binding.origins import shown_at
 from agentflow.machine.errors import Invalid, did_you_mean
 from agentflow.machine.events import Event
 from agentflow.machine.expressions import compile_expression, fill
 from agentflow.machine.program import Program
 from agentflow.machine.scope import Scope
 from agentflow.machine.snapshot import Snapshot
-from agentflow.machine.table import EVERYTHING, MAX_NAME, Policy, Question
+from agentflow.machine.table import EVERYTHING, MAX_NAME, Policy, Question, Rule
 from agentflow.machine.values import Data, digest, kind_of, storable_text
 
 MAX_TITLE = 300
@@ -41,7 +42,7 @@ def request_at(program: Program, snapshot: Snapshot) -> Request:
     scope = Scope(program.table, snapshot, snapshot.event or Event(""))
     if question := program.settings(gate).ask:
         return _question(gate, question, fill(question.prompt, scope))
-    keys = tuple(context) if policy.subject is None else policy.subject
+    keys = shown_at(program, snapshot)
     if missing := [key for key in keys if key not in context]:
         raise Invalid(f"{gate} is to show {missing[0]!r}, which is not in the context.")
     subject = {key: context[key] for key in keys}
@@ -52,16 +53,20 @@ def request_at(program: Program, snapshot: Snapshot) -> Request:
                 "editable": tuple(key for key in subject if 0 < len(key) <= MAX_NAME and key.isprintable())
             }
         )
-    overrides = {key: value for key, value in rule or () if value is not None and key != "when"}
     title = fill(policy.title, scope) or f"Approve {program.table.name}"
     return Request(
         gate,
         storable_text(title, MAX_TITLE),
         subject,
         digest(subject),
-        policy.model_copy(update=overrides | {"rules": ()}),
+        with_rule(policy, rule),
         tuple(decision for decision in events.DECISIONS if program.rows(gate, decision)),
     )
+
+
+def with_rule(policy: Policy, rule: Rule | None) -> Policy:
+    overrides = {key: value for key, value in rule or () if value is not None and key != "when"}
+    return policy.model_copy(update=overrides | {"rules": ()})
 
 
 def _question(state: str, question: Question, prompt: str) -> Request:

@@ -1,11 +1,19 @@
 """Refuse, at the door, data that is certain to fail an action later."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from agentflow.machine import events
 from agentflow.machine.actions import AnyAction
+from agentflow.machine.calls import Call
 from agentflow.machine.errors import Invalid, did_you_mean
+from agentflow.machine.events import Event
+from agentflow.machine.misspellings import refuse_misspelt
 from agentflow.machine.program import Kind, Program
+from agentflow.machine.provenance import Provenance
+from agentflow.machine.snapshot import Next, Snapshot, replace
+from agentflow.machine.table import TOOL
+from agentflow.machine.transition import transition
 from agentflow.machine.values import Data
 
 
@@ -16,6 +24,7 @@ def check_input(program: Program, registry: Mapping[str, AnyAction], given: Data
         elif name in action.signature.required:
             close = did_you_mean(name, given).replace("Did you mean", "Is it misspelt as")
             raise Invalid(f"input.{name} is missing, and {action.name} needs it.{close}")
+    refuse_misspelt(program, registry, given, given, "input")
 
 
 def expected_input(program: Program, registry: Mapping[str, AnyAction]) -> dict[str, Data]:
@@ -58,9 +67,8 @@ def _read_unchanged(
         name, params = step
         if not (action := registry.get(name)):
             return
-        yield from (
-            (action, key) for key in action.signature.names if key not in written and key not in params
-        )
+        elsewhere = written.union(params, action.only_from_with)
+        yield from ((action, key) for key in action.signature.names if key not in elsewhere)
         if action.signature.writes is None:
             return
         written |= action.signature.writes
@@ -83,3 +91,24 @@ def _certain_path(program: Program, state: str) -> Iterator[set[str] | tuple[str
         if program.has_own_action(row):
             yield row.action, row.params
         state = row.next
+
+
+def check_tool_call(
+    program: Program,
+    registry: Mapping[str, AnyAction],
+    at_gate: Snapshot,
+    subject: Data,
+    reveal: Callable[[Data], Data],
+) -> None:
+    """If approving this edited subject leads straight to `@tool`, its arguments must fit."""
+    edited = replace(
+        at_gate, context=at_gate.context | subject, provenance=Provenance(stopped=at_gate.provenance.stopped)
+    )
+    after = transition(program, edited, Event(events.APPROVE))
+    if after.next == Next.WORK and program.work[after.state].action == TOOL:
+        try:
+            call = Call(program, after)
+            if action := registry.get(call.name()):
+                action.signature.bind(reveal(call.arguments(action)))
+        except Invalid as error:
+            raise Invalid(f"edits.{error}") from None

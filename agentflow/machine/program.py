@@ -3,10 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Self
 
 from agentflow.machine import events
 from agentflow.machine.actions import AnyAction
+from agentflow.machine.expressions import compile_expression, placeholders
+from agentflow.machine.reads import Reads, combined
+from agentflow.machine.sources import expressions_in
 from agentflow.machine.table import ANY_STATE, TOOL, Policy, Row, StateSettings, Table
 from agentflow.machine.values import Data
 
@@ -40,6 +44,8 @@ class Program:
         self.table, self.actions, self.initial = table, actions, table.rows[0].state
         self._rows: dict[str, dict[str, list[int]]] = {}
         self.work: dict[str, Work] = {}
+        self._reads: dict[str, Reads] = {}
+        self._exits: dict[str, list[tuple[int, Row]]] = {}
         for n, row in enumerate(table.rows):
             self._rows.setdefault(row.state, {}).setdefault(row.event, []).append(n)
             known = self.work.get(row.state)
@@ -66,10 +72,61 @@ class Program:
         """For people. The code that will run knows better than the published version, if it is at hand."""
         return registry[action].describe() if action in registry else self.actions[action]
 
-    def needs_approval(self, state: str, action: AnyAction) -> bool:
-        """An admin cannot change a built-in action's code, and binds it to a gate with `approved_by`."""
-        is_bound = action.is_built_in and action.effect != "none" and self.settings(state).approved_by
-        return action.needs_approval or bool(is_bound)
+    @cached_property
+    def gates(self) -> list[str]:
+        return [state for state in self.states if self.kind(state) == Kind.GATE]
+
+    def has_effect(self, action: str) -> bool:
+        return bool(self.actions.get(action, {}).get("effect", "none") != "none")
+
+    def actions_of(self, state: str, row: Row) -> tuple[str, ...]:
+        """The actions that a row of this state can run."""
+        return self.settings(state).tools if row.action == TOOL else (row.action,) if row.action else ()
+
+    def starts_effects(self, state: str) -> bool:
+        """Starting children counts as an effect."""
+        names = (name for _, row in self.exits(state) for name in self.actions_of(state, row))
+        return self.settings(state).children is not None or any(map(self.has_effect, names))
+
+    def is_bound_by(self, state: str, gate: str) -> bool:
+        """Whether the state's settings let this gate bind its effects."""
+        named = self.settings(state).approved_by
+        return named is None or gate in named
+
+    def binds_after(self, gate: str, state: str) -> bool:
+        """False only if every effect from `state` on says that this gate does not bind it."""
+        following = [each for each in self.reachable(state, until=gate) - {gate} if self.starts_effects(each)]
+        return not following or any(self.is_bound_by(each, gate) for each in following)
+
+    def reads(self, source: str) -> Reads:
+        """What an expression reads, itself or through named guards."""
+        if source not in self._reads:
+            expression = compile_expression(source)
+            named = (self.table.guards[name] for name in expression.variables if name in self.table.guards)
+            self._reads[source] = expression.reads | combined(map(self.reads, named))
+        return self._reads[source]
+
+    @cached_property
+    def all_reads(self) -> Reads:
+        """What any of the table's expressions reads, and the keys that its gates name as their subject."""
+        shown = frozenset(key for gate in self.gates for key in self.policy(gate).subject or ())
+        return combined([Reads(shown), *(self.reads(source) for _, source in expressions_in(self.table))])
+
+    def policy_reads(self, gate: str) -> Reads:
+        policy = self.policy(gate)
+        return combined(map(self.reads, [*placeholders(policy.title), *(rule.when for rule in policy.rules)]))
+
+    def route_sources(self, n: int) -> list[str]:
+        """The expressions by which row `n` affects the task's way: its guard, and any `set` for a guard."""
+        row = self.table.rows[n]
+        if row.event == events.RETRY:
+            return []
+        for_guards = (source for key, source in row.sets.items() if key in self._read_by_guards)
+        return [*filter(None, [row.guard]), *for_guards]
+
+    @cached_property
+    def _read_by_guards(self) -> frozenset[str]:
+        return combined(self.reads(row.guard) for row in self.table.rows if row.guard).keys
 
     def is_work(self, row: Row) -> bool:
         return row.action == TOOL or row.event in self.actions.get(row.action, {}).get("emits", ())
@@ -131,8 +188,13 @@ class Program:
         answers = {Kind.GATE: events.DECISIONS, Kind.ASK: (events.ANSWERED,)}.get(kind, ())
         return [*answers, events.TIMEOUT, *filter(self.is_outside_event, named)]
 
-    def exits(self, state: str) -> Iterator[tuple[int, Row]]:
+    def exits(self, state: str) -> list[tuple[int, Row]]:
         """The rows that can fire in this state, in the ordinary course of a task."""
+        if state not in self._exits:
+            self._exits[state] = list(self._find_exits(state))
+        return self._exits[state]
+
+    def _find_exits(self, state: str) -> Iterator[tuple[int, Row]]:
         for event in ("", *self.events_in(state)):
             for n, row in self.rows(state, event):
                 yield n, row
@@ -147,11 +209,12 @@ class Program:
         rows = [row for row in self.ways_on(state) if row.state != ANY_STATE]
         return rows[0] if len(rows) == 1 and not rows[0].guard else None
 
-    def reachable(self, *start: str) -> set[str]:
-        """These states, and all that rows lead to from them."""
+    def reachable(self, *start: str, until: str = "") -> set[str]:
+        """These states, and all that rows lead to from them, but for what lies only beyond `until`."""
         seen, frontier = set(start), list(start)
         while frontier:
-            fresh = {row.next for _, row in self.exits(frontier.pop()) if row.next in self._rows} - seen
+            exits = [] if (state := frontier.pop()) == until else self.exits(state)
+            fresh = {row.next for _, row in exits if row.next in self._rows} - seen
             seen |= fresh
             frontier += fresh
         return seen

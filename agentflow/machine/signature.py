@@ -10,6 +10,7 @@ from functools import cache
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, create_model
+from pydantic_core import to_jsonable_python
 from typing_extensions import is_typeddict
 
 from agentflow.machine.errors import Invalid
@@ -38,6 +39,7 @@ class Signature:
         self._model: type[BaseModel] = create_model(name, **fields)
         self._adapter = cache(lambda name: TypeAdapter(self._types[name]))
         self.names = tuple(self._types)
+        self.defaults = {p.name: p.default for p in declared[1:] if p.name not in self.required}
         self.hash = digest({key: [_spell(hint), key in self.required] for key, hint in self._types.items()})
         self.writes = _keys_returned(hints.get("return", Any))
 
@@ -54,6 +56,10 @@ class Signature:
             self._adapter(name).validate_python(value)
         except ValidationError as error:
             raise Invalid(_explain(error, place)) from None
+
+    def shown_defaults(self) -> Data:
+        """The defaults as JSON, for people."""
+        return dict(to_jsonable_python(self.defaults, fallback=str, inf_nan_mode="strings"))
 
     def json_schema(self) -> dict[str, Any]:
         """The parameters as a model's tool definition wants them."""

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Self
 
 from agentflow.machine.events import Event
+from agentflow.machine.provenance import NOT_RECORDED, Provenance
 from agentflow.machine.values import Data
 
 
@@ -65,13 +66,18 @@ class Snapshot:
     reason: str = ""
     # What was left of the budget when the last event arrived. None is no limit.
     budget_remaining: float | None = None
+    provenance: Provenance = field(default_factory=Provenance)
 
     def to_json(self) -> Data:
-        return vars(self) | {
+        stored = vars(self) | {
             "next": self.next.value,
             "event": self.event and self.event.to_json(),
             "resume": self.resume and dict(vars(self.resume)),
+            "provenance": self.provenance.to_json(),
         }
+        if self.provenance is NOT_RECORDED:
+            del stored["provenance"]
+        return stored
 
     @classmethod
     def from_json(cls, stored: Data) -> Self:
@@ -79,6 +85,9 @@ class Snapshot:
             "next": Next(stored["next"]),
             "event": stored["event"] and Event(**stored["event"]),
             "resume": stored["resume"] and Place(**stored["resume"]),
+            "provenance": Provenance.from_json(stored["provenance"])
+            if "provenance" in stored
+            else NOT_RECORDED,
         }
         return cls(**stored | rebuilt)
 

@@ -1,5 +1,6 @@
 """What an action is handed, and what it may hand back."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -14,6 +15,9 @@ class Store(Protocol):
     def get(self, namespace: str, key: str, default: Any = None) -> Any: ...
 
     def put(self, namespace: str, key: str, value: Any) -> None: ...
+
+    def update(self, namespace: str, key: str, change: Callable[[Any], Any], default: Any = None) -> Any:
+        """Replace the value with `change(value)`, with no other write in between. Returns the new value."""
 
     def delete(self, namespace: str, key: str) -> None: ...
 
@@ -53,6 +57,10 @@ class Outcome:
 
     event: str
     data: dict[str, Any] = field(default_factory=dict)
+
+
+class UnusableResult(Exception):
+    """The effect has happened, and its result cannot be kept."""
 
 
 class NotPerformed(Exception):

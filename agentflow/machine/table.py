@@ -16,7 +16,7 @@ from pydantic import (
 
 ANY_STATE = "*"
 TOOL = "@tool"
-# In `editable`.
+# In `editable` and `ignores`.
 EVERYTHING = "*"
 CHECKPOINT = "@checkpoint"
 ENDINGS = ("@completed", "@failed", "@cancelled", "@compensate")
@@ -63,6 +63,11 @@ def _workflow_name(name: str) -> str:
     if name and not re.fullmatch(r"\w[\w .-]*", name):
         raise ValueError(f"{name!r} is not a usable name. Use letters, digits, spaces, '.', '_' and '-'")
     return name
+
+
+def _gate_names(given: Any) -> Any:
+    """One gate may be written without brackets. Version 0.1.0 stored "" for none."""
+    return ([given] if given.strip() else None) if isinstance(given, str) else given
 
 
 _AS_WRITTEN = PlainSerializer(lambda seconds, info: to_duration(seconds) if info.context else seconds)
@@ -157,8 +162,10 @@ class StateSettings(Part):
     ask: Question | None = None
     children: Children | None = None
     accepts: Names = ()
+    ignores: Names = ()
     tools: Names = ()
-    approved_by: Name = ""
+    # None leaves the state's effects bound by every gate that the task has passed.
+    approved_by: Annotated[Names | None, BeforeValidator(_gate_names)] = None
 
 
 class Table(Part):
@@ -170,6 +177,8 @@ class Table(Part):
     secret: Names = ()
     # Agents that run elsewhere may name it as the policy of a request.
     for_outside: bool = False
+    # Only a parent task may start it.
+    child_only: bool = False
     guards: dict[Name, Text] = {}
     rows: tuple[Row, ...] = Field(alias="transitions", min_length=1, max_length=MAX_ROWS)
     states: dict[Name, StateSettings] = {}

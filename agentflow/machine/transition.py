@@ -1,12 +1,14 @@
 """The transition function: a program, a snapshot and an event give the one next snapshot."""
 
-from collections.abc import Sequence
-
 from agentflow.machine import events
+from agentflow.machine.binding import origins, rewinding
+from agentflow.machine.binding.rebuilding import CompleteHistory
+from agentflow.machine.binding.rewinding import History
 from agentflow.machine.errors import Conflict
 from agentflow.machine.events import Event
 from agentflow.machine.expressions import ExpressionError, compile_expression, evaluate_all, fill
 from agentflow.machine.program import Kind, Program
+from agentflow.machine.provenance import StoppedStep
 from agentflow.machine.scope import Scope, reads_event
 from agentflow.machine.snapshot import RESUMABLE, Next, Place, Snapshot, replace
 from agentflow.machine.table import CHECKPOINT, ENDINGS, Row, Table
@@ -16,9 +18,6 @@ from agentflow.machine.values import Data
 MAX_BACKOFF = 600.0
 # A wait is made longer or shorter by up to this part of itself.
 JITTER = 0.25
-
-# The task's checkpoints so far, by sequence. Only a retry reads them.
-History = Sequence[Snapshot]
 
 
 class IllegalEvent(Conflict):
@@ -38,9 +37,10 @@ def transition(
     The data of a `retry` may hold a `checkpoint` to go back to and a `context` to merge there.
     `tried` is given the index of each row that is read, and whether it held.
     """
-    move = _Move(program, snapshot, history)
+    history = CompleteHistory(program, history)
+    move = _Move(program, snapshot := history.complete(snapshot), history)
     try:
-        after = move.receive(event, ran)
+        after = origins.end_approval_if_asking(move.receive(event, ran))
     except ExpressionError as error:
         after = move.fail(snapshot, "guard_error", str(error))
     if tried is not None:
@@ -52,6 +52,18 @@ def halt(program: Program, snapshot: Snapshot, cause: str, reason: str) -> Snaps
     """Fail the task where it stands, for a cause that no row can handle."""
     failed = _Move(program, snapshot, ()).fail(snapshot, cause, reason)
     return replace(failed, sequence=snapshot.sequence + 1)
+
+
+def ask_again(snapshot: Snapshot, gate: str, keys: list[str]) -> Snapshot:
+    """Put the current values before a gate, with these keys too. Its approval leads back to this step."""
+    stopped = StoppedStep(
+        snapshot.state, snapshot.next.value, snapshot.row, snapshot.event, snapshot.last_gate, keys
+    )
+    asking = replace(
+        snapshot, sequence=snapshot.sequence + 1, state=gate, next=Next.GATE, row=None, backoff=0.0
+    )
+    asking = replace(asking, event=Event(events.RETRY))
+    return origins.end_approval_if_asking(origins.with_provenance(asking, stopped=stopped))
 
 
 def stop(snapshot: Snapshot, ending: Next, cause: str, reason: str) -> Snapshot:
@@ -71,6 +83,7 @@ class _Move:
         self.program, self.table, self.before, self.history = program, program.table, before, history
         self.here = Place(before.sequence, before.state)
         self.tried: list[tuple[int, bool]] = []
+        self._noted = 0
 
     def receive(self, event: Event, ran: str) -> Snapshot:
         now = replace(self.before, backoff=0.0)
@@ -81,11 +94,21 @@ class _Move:
             return self._retry(now, event)
         if now.next == Next.ROW_ACTION:
             return self._finish_row_action(now, event)
-        now = replace(now, context=now.context | self._merged(event))
+        work = self.program.work.get(now.state)
+        ran = ran or (work.action if work else "")
+        if event.name == events.APPROVE:
+            now = origins.approve(self.program, now, event)
+            if elsewhere := self._not_by_a_row(now, event):
+                return elsewhere
+        elif self._is_result(event):
+            now, values = origins.keep_pinned(now, self._merged(event))
+            event = replace(event, data=values) if work else event
+            now = origins.merge_result(self.program, now, values, ran)
+        else:
+            now = origins.merge_event(now, self._merged(event), event)
         if found := self._first_row(now, event):
             if self._is_result(event):
-                work = self.program.work.get(now.state)
-                now = _count_run(now, ran or (work.action if work else f"@{now.state}"))
+                now = _count_run(now, ran or f"@{now.state}")
             return self._fire(now, *found, event)
         if event.name in events.FAILURES:
             return self._unhandled(now, event)
@@ -124,11 +147,22 @@ class _Move:
         settings = self.program.settings(self.before.state)
         if settings.children and event.name == events.CHILDREN_COMPLETED:
             return {settings.children.into: event.data.get("results")} if settings.children.into else {}
-        if self._is_result(event) or event.name == events.APPROVE:
+        if self._is_result(event):
             return event.data
         if event.name == events.ANSWERED and settings.ask:
             return {settings.ask.into: event.data.get("answer")}
         return {key: value for key, value in event.data.items() if key in settings.accepts}
+
+    def _not_by_a_row(self, now: Snapshot, event: Event) -> Snapshot | None:
+        """Where an approval leads if it was asked for a stopped step, or if its edits must be seen again."""
+        if step := now.provenance.stopped:
+            now = replace(now, state=step.state, next=Next(step.next), row=step.row, event=step.event)
+            return origins.with_provenance(replace(now, last_gate=step.last_gate), stopped=None)
+        earlier = rewinding.after_edit(self.program, self.before, event.data, self.history)
+        if earlier is None:
+            return None
+        not_passed = origins.end_approval_if_asking(now)
+        return rewinding.restore_keeping_typed(not_passed, self.history[earlier], self.history)
 
     def _first_row(self, now: Snapshot, event: Event, ending: bool = False) -> tuple[int, Row] | None:
         scope = Scope(self.table, now, event)
@@ -140,6 +174,7 @@ class _Move:
         return None
 
     def _fire(self, now: Snapshot, n: int, row: Row, event: Event) -> Snapshot:
+        now = self._note_guards(now)
         if row.event != events.RETRY:  # A retry's `set` waits until the context has been restored.
             now = self._set(now, row, event)
         if row.event in events.SETBACKS:
@@ -153,7 +188,14 @@ class _Move:
         return self._leave(now, row, event)
 
     def _set(self, now: Snapshot, row: Row, event: Event) -> Snapshot:
-        return replace(now, context=now.context | evaluate_all(row.sets, Scope(self.table, now, event)))
+        if not row.sets:
+            return now
+        now, values = origins.keep_pinned(now, evaluate_all(row.sets, Scope(self.table, now, event)))
+        return origins.merge_set(self.program, now, row, values, event)
+
+    def _note_guards(self, now: Snapshot) -> Snapshot:
+        read, self._noted = self.tried[self._noted :], len(self.tried)
+        return origins.note_guards(self.program, now, (n for n, _ in read))
 
     def _finish_row_action(self, now: Snapshot, event: Event) -> Snapshot:
         if event.name in events.FAILURES:
@@ -166,8 +208,8 @@ class _Move:
             count = {row.action: now.runs.get(row.action, 0) + 1}
             rewound = self._rewind(now, row, fired_by, event.data)
             return replace(rewound, runs=rewound.runs | count)
-        now = _count_run(replace(now, context=now.context | event.data, row=None), row.action)
-        return self._leave(now, row, fired_by)
+        now = origins.merge_result(self.program, *origins.keep_pinned(now, event.data), row.action)
+        return self._leave(_count_run(replace(now, row=None), row.action), row, fired_by)
 
     def _unhandled(self, now: Snapshot, event: Event) -> Snapshot:
         retries = now.automatic_retries.get(now.state, 0)
@@ -222,7 +264,7 @@ class _Move:
         children = self.program.settings(state).children
         reads = work.params if work else children.params | {"": children.each or "null"} if children else {}
         kept = event if reads_event(self.table, reads) else Event(event.name)
-        now = replace(now, state=state, row=None, event=kept)
+        now = replace(origins.enter(self.program, now, state), state=state, row=None, event=kept)
         if kind == Kind.FAILED and self._may_retry(now):
             return replace(now, next=Next.RETRY)
         if found := self._first_row(now, event, ending=True):
@@ -231,7 +273,7 @@ class _Move:
             return self._end(now, Next.FAILED)
         if kind == Kind.END:
             return self.fail(now, "no_row", f"No row of {state} holds, so the task cannot end there.")
-        return replace(now, next=Next(kind))
+        return replace(self._note_guards(now), next=Next(kind))
 
     def _end(self, now: Snapshot, ending: Next) -> Snapshot:
         if ending == Next.COMPLETED:
@@ -262,14 +304,17 @@ class _Move:
         return self._rewind(now, Row(state=now.state, next=CHECKPOINT), event, {})
 
     def _rewind(self, now: Snapshot, row: Row, event: Event, result: Data) -> Snapshot:
-        target = self._rewind_target(now, row, event)
+        target, correction = self._rewind_target(now, row, event), result | event.data.get("context", {})
+        may_ask = now.cause == events.APPROVAL_REQUIRED or now.provenance.may_ask
         now = replace(now, automatic_retries={}, operator_retries=now.operator_retries + 1)
-        if target:
-            now = replace(now, state=target.state, next=target.next, row=target.row, event=target.event)
-            now = replace(now, context=target.context, runs=target.runs, last_gate=target.last_gate)
-            now = replace(now, resume=target.resume, cause=target.cause, reason=target.reason)
-        corrected = now.context | result | event.data.get("context", {})
-        now = self._set(replace(now, context=corrected), row, event)
+        now = rewinding.restore(now, target, self.history) if target else now
+        goes_on = target or row.next not in ENDINGS
+        earlier = rewinding.before_guards(now, correction) if goes_on else None
+        now = origins.merge_correction(now, correction)
+        if earlier is not None:
+            target = self.history[earlier]
+            now = rewinding.restore_keeping_typed(now, target, self.history)
+        now = self._set(origins.with_provenance(now, may_ask=may_ask), row, event)
         if target:
             return now
         if row.next in ENDINGS:

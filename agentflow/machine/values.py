@@ -39,6 +39,18 @@ def digest(value: Any) -> str:
     return sha256(_canonical(value))
 
 
+def same(one: Any, other: Any) -> bool:
+    """Unlike ==, this tells 1 from 1.0 and from true."""
+    return one is other or (one == other and digest(one) == digest(other))
+
+
+def differences(one: Data, other: Data) -> list[str]:
+    """The keys whose values differ, or that only one of them has."""
+    return [
+        key for key in one | other if key not in one or key not in other or not same(one[key], other[key])
+    ]
+
+
 def storable_text(text: str, limit: int = 2000) -> str:
     """A message for a plain text column: cut short, with NUL and lone surrogates spelled out."""
     short = text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,6 +1,7 @@
 from importlib import import_module
 
 from django.apps import AppConfig, apps
+from django.core.exceptions import ImproperlyConfigured
 from django.db.models.signals import post_migrate
 
 
@@ -10,9 +11,11 @@ class OpsConfig(AppConfig):
 
     def ready(self) -> None:
         from agentflow.engine import duties
-        from agentflow.ops import webhooks
+        from agentflow.ops import safe_settings, webhooks
         from agentflow.ops.broker import install_broker
 
+        if problems := list(safe_settings.problems()):
+            raise ImproperlyConfigured("\n".join(problems))
         import_module("agentflow.actions.built_in")
         duties.registered[webhooks.deliver] = webhooks.EVERY_SECONDS
 

@@ -5,22 +5,28 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
+from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection, transaction
+from django.utils import timezone
 from psycopg.conninfo import make_conninfo
 
+from agentflow.accounts.models import Token
+from agentflow.home import KEY_FILE, Home
+from agentflow.ops import keys
 from agentflow.ops.binaries import find_binaries
 from agentflow.ops.command import RESTORING, CannotRun, require_database
 from agentflow.ops.connecting import libpq_parameters
 from agentflow.ops.postgres import Postgres, lock_home
 from agentflow.records import audit
-from agentflow.records.models import Pause, Task, Workflow
+from agentflow.records.models import Installation, Pause, Task, Workflow
 from agentflow.records.models.workflow import program_of
 from approvals.commissions import CLAIMS
-from approvals.models import Commission
+from approvals.models import Commission, KnownBrowser, Link
 
 WHY_PAUSED = (
     "The database was restored from a backup, and does not know what this action has done since. "
@@ -28,10 +34,23 @@ WHY_PAUSED = (
 )
 
 
-def back_up(file: Path) -> None:
-    """One consistent snapshot, while everything runs. The file appears only once it is whole."""
-    if file.exists():
-        raise CannotRun(f"{file} exists already, so choose another name.")
+@dataclass(frozen=True)
+class Restored:
+    paused: list[str]
+    # How many are suspended.
+    tokens: int
+    key_fits: bool
+
+
+def back_up(file: Path) -> Path | None:
+    """One consistent snapshot, while everything runs. The file appears only once it is whole.
+
+    A key that was generated into the home has no other copy, so it goes in a second file, which is returned.
+    """
+    home, key_file = _home_with_key(), _key_file(file)
+    key = home.recall(KEY_FILE) if home else ""
+    if taken := next((path for path in (file, key_file) if path.exists()), None):
+        raise CannotRun(f"{taken} exists already, so choose another name.")
     if not file.parent.is_dir():
         raise CannotRun(f"There is no folder {file.parent}.")
     with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:
@@ -39,13 +58,17 @@ def back_up(file: Path) -> None:
             # The broker holds only wake-ups, and `migrate` makes it again.
             _run("pg_dump", "--format=custom", "--exclude-schema=pgmq", f"--file={draft.name}")
             os.fsync(draft.fileno())
+            if key:
+                key_file.touch(mode=0o600, exist_ok=False)
+                key_file.write_text(key)
             Path(draft.name).rename(file)
         finally:
             Path(draft.name).unlink(missing_ok=True)
+    return key_file if key else None
 
 
-def restore(file: Path) -> list[str]:
-    """Into an empty database. Returns the actions that it has paused."""
+def restore(file: Path) -> Restored:
+    """Into an empty database."""
     if not file.is_file():
         raise CannotRun(f"There is no file {file}.")
     with file.open("rb") as dump:
@@ -59,10 +82,33 @@ def restore(file: Path) -> list[str]:
             if connection.introspection.table_names() == [RESTORING]:
                 cursor.execute(f"DROP TABLE {RESTORING}")
             raise
+        # A key that is there already may be all that opens another database.
+        if (home := _home_with_key()) and _key_file(file).is_file() and not home.recall(KEY_FILE):
+            home.remember(KEY_FILE, _key_file(file).read_text().strip())
         call_command("migrate", verbosity=0)
         with transaction.atomic():
             cursor.execute(f"DROP TABLE {RESTORING}")
-            return pause_effects()
+            return Restored(pause_effects(), end_access(), keys.fits())
+
+
+def end_access() -> int:
+    """Whatever let somebody in may have been ended since the backup. Returns how many tokens there are."""
+    now = timezone.now()
+    if apps.is_installed("django.contrib.sessions"):
+        apps.get_model("sessions.Session").objects.all().delete()
+    Link.objects.filter(expires_at__gt=now).update(expires_at=now)
+    KnownBrowser.objects.all().delete()
+    Installation.objects.update_or_create(pk=1, defaults={"restored_at": now})
+    return Token.objects.update(is_suspended=True)
+
+
+def _key_file(backup: Path) -> Path:
+    return backup.with_name(f"{backup.name}.key")
+
+
+def _home_with_key() -> Home | None:
+    """None if the key is a setting, which its owner keeps."""
+    return None if os.environ.get("AGENTFLOW_SECRET_KEY") else getattr(settings, "AGENTFLOW_HOME", None)
 
 
 @contextmanager

@@ -26,6 +26,7 @@ usage: agentflow COMMAND
   prune     delete the bulk of old tasks that have ended
   backup    write the database to a file
   restore   read such a file into an empty database
+  newkey    go on after losing the secret key
 
 `agentflow COMMAND --help` says more, and `agentflow help` adds Django's own commands.\
 """

@@ -1,5 +1,6 @@
 """What agentflow's commands share."""
 
+import sys
 from argparse import ArgumentTypeError
 from typing import Any
 
@@ -8,7 +9,10 @@ from django.conf import settings
 from django.core.management.base import BaseCommand
 from django.db import connection
 
+from agentflow.home import Home
 from agentflow.machine.errors import Refused
+from agentflow.ops import keys
+from agentflow.records.models import Installation
 
 # An empty table that exists until a restore has paused what might be repeated.
 RESTORING = "agentflow_restoring"
@@ -28,24 +32,29 @@ class Command(BaseCommand):
         "--no-color",
         "--force-color",
     }
-    needs_database = True
+    needs_database = needs_fitting_key = True
 
     def execute(self, *args: Any, **options: Any) -> Any:
         if self.needs_database:
-            require_database()
+            require_database(fitting_key=self.needs_fitting_key)
         return super().execute(*args, **options)
 
 
-def require_database(migrated: bool = True) -> None:
+def require_database(migrated: bool = True, fitting_key: bool = True) -> None:
     """Asked directly, since the connection pool would spend its whole timeout on a server that is down."""
+    home = getattr(settings, "AGENTFLOW_HOME", None)
+    if home and home != Home.named():
+        print(
+            f"This reaches the demo's database, since {Home.named().path} has none of its own.",
+            file=sys.stderr,
+        )
     try:
         with psycopg.connect(**connection.get_connection_params()) as direct:
-            has_tables, is_restoring = (
+            has_tables, is_current, is_restoring = (
                 direct.execute("SELECT to_regclass(%s)", [table]).fetchone() != (None,)
-                for table in ("agentflow_task", RESTORING)
+                for table in ("agentflow_task", Installation._meta.db_table, RESTORING)
             )
     except psycopg.OperationalError as error:
-        home = getattr(settings, "AGENTFLOW_HOME", None)
         if home is None or settings.AGENTFLOW_DATABASE_URL:
             raise CannotRun(f"The database is not answering: {str(error).splitlines()[0]}") from None
         remedy = "agentflow demo" if home.is_demo else "agentflow up"
@@ -56,6 +65,10 @@ def require_database(migrated: bool = True) -> None:
         )
     if migrated and not has_tables:
         raise CannotRun("The database has no tables yet, so run `agentflow migrate` first.")
+    if migrated and fitting_key and not is_current:
+        raise CannotRun("The database is that of an older version, so run `agentflow migrate` first.")
+    if migrated and fitting_key and not keys.claim():
+        raise CannotRun(keys.WRONG_KEY)
 
 
 def cause_of(error: Exception) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from datetime import timedelta
-from urllib.parse import urlsplit
 
 import httpx
 from django.conf import settings
@@ -13,17 +12,20 @@ from django.db.models import Count, F, Q
 from django.utils import timezone
 
 from agentflow.accounts import outbox
-from agentflow.engine.vault import can_read, key_mark
+from agentflow.engine import child_only
 from agentflow.engine.waking import line_to_broker
 from agentflow.machine.actions import registry
+from agentflow.machine.checks import foreseen_stops
 from agentflow.machine.derived import drift
+from agentflow.ops import keys
 from agentflow.ops.broker import NOT_INSTALLED, lacks_broker
 from agentflow.ops.command import cause_of
+from agentflow.ops.safe_settings import SHORTEST_KEY
+from agentflow.records.encryption import decrypt, key_mark
 from agentflow.records.models import Secret, Status, Worker, Workflow, WorkflowVersion
 from agentflow.records.models.workflow import program_of
 
 SECONDS = 5
-SHORTEST_KEY = 32
 MOST_DRIFT = timedelta(seconds=5)
 
 
@@ -32,11 +34,9 @@ def database() -> Iterator[str]:
     if waiting := executor.migration_plan(executor.loader.graph.leaf_nodes()):
         yield f"Migrations are still to be applied: {len(waiting)}. Run `agentflow migrate`."
     with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT name FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"
-        )
-        for [name] in cursor.fetchall():
-            yield f"{name} is off, so a power cut could lose an intent and repeat its effect. Turn it on."
+        cursor.execute("SHOW fsync")
+        if cursor.fetchone() == ("off",):
+            yield "fsync is off, so a power cut could lose an intent and repeat its effect. Turn it on."
         cursor.execute(
             "SELECT tgrelid::regclass::text FROM pg_trigger WHERE tgname ~ '^pgtrigger' AND tgenabled = 'D'"
         )
@@ -86,9 +86,6 @@ def mail() -> Iterator[str]:
 
 def public_url() -> Iterator[str]:
     url = outbox.public_url("sign-in")
-    parts = urlsplit(url)
-    if parts.scheme == "http" and parts.hostname not in ("127.0.0.1", "localhost", "::1"):
-        yield "Passwords and email links would cross the network in the clear. Put HTTPS in front."
     try:
         # Not through a proxy that the environment names, which may not know an inside address.
         with httpx.Client(timeout=SECONDS, transport=httpx.HTTPTransport()) as client:
@@ -104,9 +101,11 @@ def public_url() -> Iterator[str]:
 
 def key() -> Iterator[str]:
     if len(str(settings.SECRET_KEY)) < SHORTEST_KEY:
-        yield "It is short enough to guess. Make AGENTFLOW_SECRET_KEY with `openssl rand -base64 48`."
+        yield "It is short enough to guess. Make another with `openssl rand -base64 48`."
+    if not keys.fits():
+        yield keys.WRONG_KEY
     live = Secret.objects.filter(task__ended_at=None).order_by("task__created_at")
-    if not all(can_read(secret) for secret in (live.first(), live.last()) if secret):
+    if not all(decrypt(secret.ciphertext) for secret in (live.first(), live.last()) if secret):
         yield "Unfinished tasks have secrets under another. Put that one in AGENTFLOW_OLD_SECRET_KEYS."
     for worker in Worker.objects.alive().exclude(key_mark__in=["", key_mark()]):
         yield (
@@ -122,10 +121,16 @@ def tables() -> Iterator[str]:
     )
     versions = WorkflowVersion.objects.annotate(live=Count("tasks", filter=unfinished))
     live = versions.filter(Q(live__gt=0) | Q(workflow__current=F("pk"))).order_by("workflow__name", "number")
-    for pk, name, number, tasks in live.values_list("pk", "workflow__name", "number", "live"):
-        if changes := drift(program_of(pk), registry):
+    for pk, current, name, number, tasks in live.values_list(
+        "pk", "workflow__current", "workflow__name", "number", "live"
+    ):
+        program, version = program_of(pk), f"{name} version {number} (unfinished tasks: {tasks})"
+        if changes := drift(program, registry):
             remedy = "Put the code back, or publish the table again once its tasks have ended."
-            yield f"{name} version {number} (unfinished tasks: {tasks}): {'; '.join(changes)}. {remedy}"
+            yield f"{version}: {'; '.join(changes)}. {remedy}"
+        unmarked = (each for each in child_only.findings(program) if each.path == ("child_only",))
+        for finding in (*foreseen_stops(program, registry), *(unmarked if pk == current else ())):
+            yield f"{version}: {str(finding).partition(': ')[2]}"
 
 
 CHECKS: dict[str, Callable[[], Iterator[str]]] = {

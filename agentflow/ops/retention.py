@@ -22,11 +22,12 @@ from agentflow.records.models import (
     OutsideSpan,
     StoredFile,
     StoreItem,
+    StoreWrite,
     Task,
     Webhook,
 )
 from agentflow.records.protection import deleting_from
-from approvals.models import ApprovalRequest, Commission, Decision, Link
+from approvals.models import ApprovalRequest, Commission, Decision, KnownBrowser, Link
 
 # An action that has saved a file may still be running, with nothing stored that refers to it.
 FILE_GRACE = timedelta(days=1)
@@ -38,6 +39,7 @@ _MAY_NAME_A_FILE: dict[type[Model], str] = {
     Decision: "edits, replaced, answer",
     OutsideEvent: "data",
     StoreItem: "value",
+    StoreWrite: "value_before",
 }
 
 
@@ -47,7 +49,9 @@ def prune(before: datetime) -> Iterator[tuple[str, int]]:
     yield "files", _prune_files(min(before, timezone.now() - FILE_GRACE))
     leftovers: dict[str, QuerySet[Any]] = {
         "outside spans": _old_outside_spans(before),
+        "store history": StoreWrite.objects.filter(at__lt=before),
         "email links": Link.objects.filter(request__task__pruned_at__isnull=False),
+        "known browsers": KnownBrowser.objects.filter(expires_at__lt=timezone.now()),
         "mails": Mail.objects.filter(created_at__lt=before, due_at=None),
         "webhooks": Webhook.objects.filter(created_at__lt=before, due_at=None),
         "batches": Batch.objects.filter(created_at__lt=before).exclude(items__status=ItemStatus.PENDING),
@@ -55,7 +59,7 @@ def prune(before: datetime) -> Iterator[tuple[str, int]]:
     for kind, rows in leftovers.items():
         count = 0
         while some := list(rows.values_list("pk", flat=True)[: 10 * BATCH]):
-            with transaction.atomic(), deleting_from(OutsideSpan):
+            with transaction.atomic(), deleting_from(OutsideSpan, StoreWrite):
                 rows.model.objects.filter(pk__in=some).delete()
                 audit.record_system(None, audit.PRUNE, kind, count=len(some))
             count += len(some)

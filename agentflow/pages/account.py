@@ -57,11 +57,15 @@ def tokens_of(user: User) -> list[Token]:
     return list(Token.objects.filter(user=user).order_by("pk"))
 
 
+def token_number(posted: str) -> int:
+    """No token has the number 0."""
+    return int(posted) if posted.isdecimal() and len(posted) < 19 else 0
+
+
 def change_tokens(request: HttpRequest, owner: User, back: HttpResponse) -> HttpResponse:
     """A new token is shown in this one response, and never put in a cookie or a session."""
     if "revoke" in request.POST:
-        number = request.POST["revoke"]
-        if number.isdecimal() and len(number) < 19 and revoke_tokens(owner, int(number), by=request.user):
+        if revoke_tokens(owner, token_number(request.POST["revoke"]), by=request.user):
             messages.success(request, _("The token is revoked."))
         return back
     secret = issue_token(owner, request.POST.get("name", "").strip(), by=request.user)

@@ -10,6 +10,7 @@ from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 
 from agentflow.machine.files import File
+from agentflow.machine.secrets import mask
 from agentflow.machine.text import spell_out
 
 MAX_COLUMNS = 8
@@ -60,7 +61,7 @@ def render(value: Any, files_url: str = "") -> SafeString:
     if isinstance(value, list):
         return format_html('<ul class="items">{}</ul>', each("<li>{}</li>", value))
     return format_html(
-        '<span class="text">{}</span>', visible(value if isinstance(value, str) else json.dumps(value))
+        '<span class="text">{}</span>', visible(mask(value) if isinstance(value, str) else json.dumps(value))
     )
 
 

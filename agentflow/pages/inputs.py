@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 
 from agentflow.machine.errors import Invalid
 from agentflow.machine.files import File
+from agentflow.machine.secrets import is_secret
 from agentflow.machine.table import Question
 from agentflow.machine.text import spell_out
 from agentflow.machine.values import Data, sha256
@@ -113,7 +114,11 @@ def typed(posted: Mapping[str, Any]) -> list[str]:
 
 def _leaves(value: Any, path: str, editable: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
     allowed = any(f"{path}.".startswith(f"{name}.") for name in editable)
-    if File.of(value) or not (allowed or not path or any(name.startswith(f"{path}.") for name in editable)):
+    if (
+        File.of(value)
+        or is_secret(value)
+        or not (allowed or not path or any(name.startswith(f"{path}.") for name in editable))
+    ):
         return
     keys = (
         [key for key in value if key and "." not in key and _is_plain(key)] if isinstance(value, dict) else []

@@ -15,8 +15,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_http_methods
 
-from agentflow.accounts.passwords import mail_link_to_address
-from agentflow.accounts.roles import User
+from agentflow.accounts.passwords import link_tokens, mail_link_to_address, require_ours
+from agentflow.accounts.roles import User, owns_users
 from agentflow.machine.errors import Forbidden
 from agentflow.pages.views import open_page, page, refused
 from agentflow.records import audit
@@ -42,9 +42,15 @@ class SignIn(views.LoginView):
 
 class SetPassword(views.PasswordResetConfirmView):
     template_name = "agentflow/account/set_password.html"
+    token_generator = link_tokens
     post_reset_login = True
     post_reset_login_backend = settings.AUTHENTICATION_BACKENDS[-1]
     success_url = reverse_lazy("agentflow:home")
+
+    def get_user(self, uidb64: str) -> User:
+        """Inside a host project, only an account that `adduser` has made gets its first password here."""
+        user = super().get_user(uidb64)
+        return user if user and (owns_users() or not user.has_usable_password()) else None
 
     def form_valid(self, form: Any) -> HttpResponse:
         _password_set(form.user)
@@ -54,6 +60,10 @@ class SetPassword(views.PasswordResetConfirmView):
 class ChangePassword(views.PasswordChangeView):
     template_name = "agentflow/account/change_password.html"
     success_url = reverse_lazy("agentflow:account")
+
+    def get_form_kwargs(self) -> dict[str, Any]:
+        require_ours()
+        return super().get_form_kwargs()
 
     def form_valid(self, form: Any) -> HttpResponse:
         _password_set(form.user)
@@ -71,6 +81,7 @@ change_password = page(ChangePassword.as_view())
 @require_http_methods(["GET", "HEAD", "POST"])
 def reset_password(request: HttpRequest) -> HttpResponse:
     """The answer is the same whether or not anybody has that address."""
+    require_ours()
     if not getattr(settings, "AGENTFLOW_PASSWORD_RESET", True):
         raise Forbidden(_("Ask an admin for a link that sets your password."))
     form = AddressForm(request.POST or None)
@@ -83,7 +94,7 @@ def reset_password(request: HttpRequest) -> HttpResponse:
 def locked_out(request: HttpRequest, *_ignored: object) -> HttpResponse:
     minutes = {"minutes": settings.AXES_COOLOFF_TIME.total_seconds() // 60}
     why = _("Too many wrong passwords were tried. Wait %(minutes)d minutes, or set a new password.") % minutes
-    response = refused(request, Forbidden(why), offer_reset=True)
+    response = refused(request, Forbidden(why), offer_reset=owns_users())
     response.status_code = 429
     return response
 

@@ -16,7 +16,7 @@ from agentflow.engine import faults
 from agentflow.engine.attempt import Attempt
 from agentflow.engine.faults import Point
 from agentflow.engine.inline import InlineHost
-from agentflow.machine import formats
+from agentflow.machine import events, formats
 from agentflow.machine.actions import AnyAction, registry
 from agentflow.machine.errors import Conflict, NotFound, did_you_mean
 from agentflow.machine.table import to_seconds
@@ -55,8 +55,10 @@ class Flows:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def publish(self, file: str | Path, name: str = "") -> None:
-        engine.publish(formats.load(Path(file).read_bytes(), Path(file).name, name))
+    def publish(self, file: str | Path, name: str = "", allow_weaker: bool = False) -> None:
+        engine.publish(
+            formats.load(Path(file).read_bytes(), Path(file).name, name), allow_weaker=allow_weaker
+        )
 
     def stub(self, action: str | AnyAction, *answers: Any) -> Stub:
         """Replace an action's code with what it should return or raise, call by call."""
@@ -147,7 +149,8 @@ class Thread:
 
     def decide(self, decision: str, *, by: User = None, **options: Any) -> None:
         """Without `by`, as a new person whom the gate's policy allows. Takes `comment` and `edits`."""
-        self._reply(decisions.decide, decision, by, options)
+        reason = {} if decision == events.APPROVE else {"comment": "test"}
+        self._reply(decisions.decide, decision, by, reason | options)
 
     def answer(self, value: Any, *, by: User = None, **options: Any) -> None:
         self._reply(decisions.answer, value, by, options)

@@ -5,11 +5,14 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import django
 import pytest
 from django.conf import settings
+from django.test import override_settings
+
+from agentflow.testing import isolation
 
 if TYPE_CHECKING:
     from agentflow.testing.flows import Flows
@@ -19,6 +22,9 @@ _OWN_HOME = pytest.StashKey[str]()
 
 def pytest_configure(config: pytest.Config) -> None:
     """Sets Django up before test modules import actions, unless the project has settings of its own."""
+    config.addinivalue_line(
+        "markers", f"{isolation.MARK}: the test may use the real mail server, model and network"
+    )
     if settings.configured or os.environ.get("DJANGO_SETTINGS_MODULE"):
         return
     home = config.stash[_OWN_HOME] = tempfile.mkdtemp(prefix="agentflow-test-")
@@ -30,6 +36,20 @@ def pytest_configure(config: pytest.Config) -> None:
     # The project's own actions alone, so that none clashes with an example's name.
     os.environ.setdefault("AGENTFLOW_ACTIONS", "agentflow")
     django.setup()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _agentflow_real_settings() -> dict[str, Any]:
+    return isolation.blank_settings()
+
+
+@pytest.fixture(autouse=True)
+def _agentflow_outside(
+    request: pytest.FixtureRequest, _agentflow_real_settings: dict[str, Any]
+) -> Iterator[None]:
+    is_open = request.node.get_closest_marker(isolation.MARK)
+    with override_settings(**_agentflow_real_settings) if is_open else nullcontext():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -51,5 +71,6 @@ def flows(request: pytest.FixtureRequest) -> Iterator["Flows"]:
 
     # With settings of its own, a project has pytest-django's test database.
     request.getfixturevalue("agentflow_database" if _OWN_HOME in request.config.stash else "db")
-    with Flows() as running:
+    is_open = request.node.get_closest_marker(isolation.MARK)
+    with nullcontext() if is_open else isolation.only_this_machine(), Flows() as running:
         yield running

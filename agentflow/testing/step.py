@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -19,6 +19,10 @@ class FakeStore:
 
     def put(self, namespace: str, key: str, value: Any) -> None:
         self.values[namespace, key] = plain(value, "value")
+
+    def update(self, namespace: str, key: str, change: Callable[[Any], Any], default: Any = None) -> Any:
+        self.put(namespace, key, change(self.get(namespace, key, default)))
+        return self.get(namespace, key)
 
     def delete(self, namespace: str, key: str) -> None:
         self.values.pop((namespace, key), None)

@@ -7,7 +7,7 @@ from django.db.models.functions import Least, Now
 
 from agentflow.accounts.models import Mail
 from agentflow.records.models import Effect, EffectStatus, Task, Webhook, Worker
-from approvals.models import ApprovalRequest, Link, RequestStatus
+from approvals.models import ApprovalRequest, KnownBrowser, Link, RequestStatus
 
 _TIMERS = ("due_at", "deadline", "lease_until")
 
@@ -27,7 +27,8 @@ def backdate(seconds: float) -> None:
     # Closed requests cannot be changed, so an open one keeps its place among them by keeping `created_at`.
     waiting.update(**{name: F(name) - ago for name in ("deadline", "notify_at", "escalate_at", "overdue_at")})
     Webhook.objects.update(due_at=F("due_at") - ago, created_at=F("created_at") - ago)
-    Link.objects.update(expires_at=F("expires_at") - ago)
+    Link.objects.update(expires_at=F("expires_at") - ago, code_mailed_at=F("code_mailed_at") - ago)
+    KnownBrowser.objects.update(expires_at=F("expires_at") - ago)
     Mail.objects.update(due_at=F("due_at") - ago, created_at=F("created_at") - ago)
     for effect in Effect.objects.filter(status__in=[EffectStatus.STARTED, EffectStatus.UNKNOWN]):
         for doubt in effect.doubts.values():

@@ -1,15 +1,31 @@
 """What approving a request sets off, in an approver's words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from django.utils.translation import gettext as _
 
 from agentflow.machine.actions import registry
-from agentflow.machine.outlook import CHILDREN, after_approval
-from agentflow.machine.snapshot import Next
+from agentflow.machine.binding.preview import Source, Step, Value, preview
+from agentflow.machine.binding.rebuilding import CompleteHistory
+from agentflow.machine.program import Program
+from agentflow.machine.provenance import PARENT
+from agentflow.machine.snapshot import Next, Snapshot
+from agentflow.machine.values import Data, dumps
 from agentflow.records import checkpoints
 from agentflow.records.models import Task
 from approvals.models import ApprovalRequest, RequestStatus
+
+# A longer value that the subject has too is not shown a second time.
+LONGEST_REPEATED = 400
+
+
+@dataclass(frozen=True)
+class ShownArgument:
+    name: str
+    # A list of one, or none where the note says all that is known.
+    values: tuple[Any, ...] = ()
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -17,40 +33,90 @@ class Consequence:
     words: str
     summary: str
     is_certain: bool
-    # It runs with the subject's values or not at all.
-    is_bound: bool
-    # None where that is not for this task to say.
+    # Whether it runs only with the values that are shown. These two are None where they do not apply.
+    is_bound: bool | None
     has_undo: bool | None
+    arguments: list[ShownArgument] = field(default_factory=list)
 
 
-def consequences(approval: ApprovalRequest) -> list[Consequence]:
-    """The actions that change something or need this approval."""
+@dataclass
+class Outlook:
+    # The actions that change something or need approval. For `later` ones, somebody else is asked first.
+    consequences: list[Consequence] = field(default_factory=list)
+    later: list[Consequence] = field(default_factory=list)
+    # The task has stopped at a step that this gate's last approval did not cover.
+    is_asked_again: bool = False
+    # An edit may return the task to a gate before this one.
+    follows_a_gate: bool = False
+
+
+def outlook(approval: ApprovalRequest) -> Outlook:
     if approval.status != RequestStatus.OPEN or approval.is_question:
-        return []
+        return Outlook()
     task = Task.objects.get(pk=approval.task_id)
-    snapshot, program = checkpoints.current(task), task.program
-    if (snapshot.state, snapshot.next) != (approval.gate, Next.GATE):
-        return []
-    found = []
+    program = task.program
+    at_gate = CompleteHistory(program, checkpoints.History(task)).complete(checkpoints.current(task))
+    if (at_gate.state, at_gate.next) != (approval.gate, Next.GATE):
+        return Outlook()
+    found = Outlook(
+        is_asked_again=at_gate.provenance.stopped is not None, follows_a_gate=_follows_a_gate(at_gate)
+    )
     if approval.commission_id:
         summary = _("It runs elsewhere, and acts on your decision itself.")
-        found.append(Consequence(_("let the agent go on"), summary, True, False, None))
-    gated = {
-        work.action
-        for state, work in program.work.items()
-        if work.action in registry and program.needs_approval(state, registry[work.action])
-    }
-    for name, is_certain in after_approval(program, snapshot, approval.subject).items():
-        if name.startswith(CHILDREN):
-            words = _("start tasks of %(workflow)s") % {"workflow": name.removeprefix(CHILDREN).strip()}
-            summary = _("Each has its own approvals, if it needs any.")
-            found.append(Consequence(words, summary, is_certain, False, None))
-            continue
-        action = program.described(name, registry)
-        is_bound = action["needs_approval"] or name in gated
-        if action["effect"] != "none" or is_bound:
-            undoable = action["has_undo"] or action["effect"] == "none"
-            found.append(
-                Consequence(name.replace("_", " "), action["summary"], is_certain, is_bound, undoable)
-            )
+        found.consequences.append(Consequence(_("let the agent go on"), summary, True, None, None))
+    for step in preview(program, at_gate, approval.subject):
+        consequence, among = (
+            _describe(program, step, approval.subject),
+            found.later if step.is_after_gate else found.consequences,
+        )
+        if consequence not in among:
+            among.append(consequence)
     return found
+
+
+def _follows_a_gate(at_gate: Snapshot) -> bool:
+    return any(gate != PARENT and not each.is_over for gate, each in at_gate.provenance.bindings.items())
+
+
+def _describe(program: Program, step: Step, subject: Data) -> Consequence:
+    arguments = [_argument(name, value, subject) for name, value in step.arguments.items()]
+    if children := program.settings(step.state).children if not step.action else None:
+        words = _("start tasks of %(workflow)s") % {"workflow": children.workflow}
+        summary = (
+            _("There is one for each %(item)s.") % {"item": _words(children.item)} if children.each else ""
+        )
+        return Consequence(words, summary, step.is_certain, step.is_bound, None, arguments)
+    action = program.described(step.action, registry)
+    undoable = action["has_undo"] or action["effect"] == "none"
+    return Consequence(
+        _words(step.action), action["summary"], step.is_certain, step.is_bound, undoable, arguments
+    )
+
+
+def _argument(name: str, value: Value, subject: Data) -> ShownArgument:
+    if not value.known:
+        return ShownArgument(
+            name, note=" ".join(map(_source, sorted(value.sources))) or _("No value is there for it.")
+        )
+    same_key = next((key for key, shown in subject.items() if shown is value.known[0]), None)
+    if same_key and len(dumps(value.known[0])) > LONGEST_REPEATED:
+        return ShownArgument(name, note=_("As shown under “%(name)s”.") % {"name": _words(same_key)})
+    return ShownArgument(name, value.known, _("(the default)") if value.is_default else "")
+
+
+def _source(source: Source) -> str:
+    sentences = {
+        "step": _("The step “%(name)s” supplies it later."),
+        "event": _("The event “%(name)s” supplies it later."),
+        "question": _("It is the answer to a later question."),
+        "children": _("The tasks of “%(name)s” supply it later."),
+        "approver": _("It comes from an approver's decision."),
+        "hidden": _("It uses “%(name)s”, which this request does not show."),
+        "shown": _("It is taken from “%(name)s”."),
+        "table": _("The workflow works it out on the way."),
+    }
+    return sentences[source.kind] % {"name": _words(source.name)}
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ")

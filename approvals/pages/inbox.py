@@ -19,10 +19,10 @@ from agentflow.machine.errors import Invalid, Refused, TooLarge
 from agentflow.machine.values import storable_text
 from agentflow.pages.views import live, page, status_of
 from approvals.audience import readable_requests, waiting_count, waiting_for
-from approvals.decisions import decide
+from approvals.decisions import decide, require_reason
 from approvals.models import ApprovalRequest, Decision
 from approvals.pages import sheet
-from approvals.pages.consequences import consequences
+from approvals.pages.consequences import outlook
 
 PAGE_SIZE, PAGES_AHEAD = 50, 19
 MAX_WORDS = 10
@@ -77,7 +77,7 @@ def several(request: HttpRequest) -> HttpResponse:
         .prefetch_related("decisions__by", "decisions__delegate")
     )
     waiting = [approval for approval in chosen if not approval.is_question]
-    context["items"] = [(a, consequences(a), digests[a.pk] not in ("", a.digest)) for a in waiting]
+    context["items"] = [(a, outlook(a), digests[a.pk] not in ("", a.digest)) for a in waiting]
     context["may_reject"] = all(events.REJECT in approval.offered for approval in waiting)
     status = status_of(context["refusal"]) if "refusal" in context else 200
     return render(request, "agentflow/approvals/several.html", context, status=status)
@@ -87,7 +87,7 @@ def _decide_each(
     request: HttpRequest, digests: dict[UUID, str]
 ) -> list[tuple[ApprovalRequest | None, bool, str]]:
     act, comment = request.POST.get("decision", ""), sheet.comment_in(request)
-    sheet.require_reason(act, comment)
+    require_reason(act, comment)
     readable = readable_requests(request.user).defer("subject").in_bulk(digests)
     results = []
     for pk, digest in digests.items():

@@ -14,8 +14,9 @@ from agentflow.pages import diffs, files, inputs
 from agentflow.pages.views import status_of
 from approvals import audience, decisions, policy
 from approvals.models import ApprovalRequest, Decision, RequestStatus
-from approvals.pages.consequences import consequences
+from approvals.pages.consequences import outlook
 from approvals.policy import Caller
+from approvals.requests import open_request
 
 
 def show(
@@ -40,7 +41,7 @@ def show(
         and get_user_model()._default_manager.filter(pk__in=approval.task.authors),
         "shortfall": audience.shortfall(approval),
         "previews": files.previews(approval.subject),
-        "consequences": consequences(approval),
+        "outlook": outlook(approval),
         "previous": previous,
         "changes": previous and diffs.render(previous.subject, approval.subject),
         "newer": newer and readable.filter(pk=newer.pk).defer("subject").first(),
@@ -78,7 +79,6 @@ def submit(request: HttpRequest, caller: Caller, approval: ApprovalRequest) -> s
         return confirmation(
             decisions.answer(approval.pk, inputs.for_answer(question, posted).value(), **said)
         )
-    require_reason(act, said["comment"])
     controls = inputs.for_edits(approval.subject, approval.policy.editable, posted)
     edited = {path: control for path, control in controls.items() if control.is_typed}
     if edited and act != events.APPROVE:
@@ -93,6 +93,10 @@ def submit(request: HttpRequest, caller: Caller, approval: ApprovalRequest) -> s
         return (
             _("Your edit is recorded. With it, the request is for %(groups)s to decide: %(title)s") % others
         )
+    if edited and (newer := open_request(decided.task)) and _goes_back_to(newer, decided):
+        return _(
+            "Your edit is recorded. An earlier approver saw the old value, so the request goes back to them."
+        )
     return confirmation(decided)
 
 
@@ -100,15 +104,15 @@ def comment_in(request: HttpRequest) -> str:
     return request.POST.get("comment", "").replace("\r\n", "\n").strip()
 
 
-def require_reason(act: str, comment: str) -> None:
-    if act in (events.REJECT, events.REQUEST_CHANGES) and not comment:
-        raise Invalid(_("Say why in the comment, so that the requester knows what to change."))
-
-
 def confirmation(approval: ApprovalRequest) -> str:
     if approval.status == RequestStatus.OPEN:
         return _("Your approval is recorded, and more are needed: %(title)s") % {"title": approval.title}
     return f"{approval.get_status_display()}: {approval.title}"
+
+
+def _goes_back_to(newer: ApprovalRequest, decided: ApprovalRequest) -> bool:
+    asked_before = decided.task.approval_requests.filter(gate=newer.gate, created_at__lt=decided.created_at)
+    return newer.gate != decided.gate and asked_before.exists()
 
 
 def _colleagues(caller: Caller, approval: ApprovalRequest) -> list[str]:

@@ -35,7 +35,7 @@ TASK_PARTS = (
     "trace/",
     "evidence.json",
 )
-COMMANDS = ("retry", "cancel", "compensate", "rerun", "event", "effects/<effect_id>/resolve")
+COMMANDS = ("retry", "cancel", "compensate", "acknowledge", "rerun", "event", "effects/<effect_id>/resolve")
 
 # Who gets past the door. The task is the agent's own, and the link is the approver's.
 PAGES = {
@@ -62,9 +62,10 @@ PAGES = {
     "POST approvals/<approval_id>/": "approver",
     "GET approvals/<approval_id>/files/<sha256>/": f"approver {READERS}",
     "GET approvals/<approval_id>/files/<sha256>/<number>.png": f"approver {READERS}",
-    "GET POST links/<token>/": "nobody approver",
-    "GET links/<token>/files/<sha256>/": "nobody approver",
-    "GET links/<token>/files/<sha256>/<number>.png": "nobody approver",
+    "GET links/<token>/": "nobody approver",
+    "POST links/<token>/": "nobody approver",
+    "GET links/<token>/files/<sha256>/": "approver",
+    "GET links/<token>/files/<sha256>/<number>.png": "approver",
     "GET dashboard/": "operator auditor",
     "GET tasks/": READERS,
     **{f"GET tasks/<thread_id>/{part}": READERS for part in TASK_PARTS},
@@ -102,7 +103,7 @@ API = {
     "POST tasks/<thread_id>/events": ("agent operator", {"event": "e"}),
     **{
         f"POST tasks/<thread_id>/{verb}": ("operator", REASON)
-        for verb in ("retry", "cancel", "compensate", "rerun")
+        for verb in ("retry", "cancel", "compensate", "acknowledge", "rerun")
     },
     "POST effects/<effect_id>/resolve": ("operator", REASON | {"happened": True}),
     "GET <rest>": ANYBODY,
@@ -115,6 +116,7 @@ API = {
     "GET docs": ANYBODY,
     "GET store/<namespace>": READERS,
     "GET store/<namespace>/<key>": READERS,
+    "GET store/<namespace>/<key>/history": READERS,
     "PUT DELETE store/<namespace>/<key>": ("agent operator", {"value": 1}),
     "POST traces": ("agent operator", {"data": []}),
     "POST approvals": ("agent operator", {"key": "k", "title": "t", "subject": {}}),

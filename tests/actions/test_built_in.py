@@ -1,5 +1,6 @@
 import pytest
 
+from agentflow import File
 from agentflow.machine.errors import Invalid
 from agentflow.ops.demo.mailbox import Mailbox, serving
 from tests.support.processes import free_port
@@ -12,10 +13,11 @@ SCHEMA = {"type": "object", "properties": {"mood": {"enum": ["good", "bad"]}}, "
 def call(flows, endpoint, settings):
     settings.AGENTFLOW_HTTP_HOSTS = [endpoint.host]
 
-    def start(action="http_request", event="responded", budget=None, **given):
+    def start(action="http_request", event="responded", budget=None, passes=(), **given):
+        with_them = ", ".join(f"{name}: context.{name}" for name in passes)
         publish(f"""
         INIT | task_received | | | WORK
-        WORK | {event} | | {action} | @completed
+        WORK | {event} | | {action} | @completed | with: {{{with_them}}}
         WORK | error | event.error.type == 'UnclearResponse' && retry_count < 1 | | WORK
         WORK | error | event.error.message.contains('429') && retry_count < 1 | | WORK
         """)
@@ -33,7 +35,8 @@ def mailbox(settings, tmp_path):
 
 def test_a_request_carries_the_effects_key_and_its_answer_joins_the_context(call, endpoint):
     endpoint.answers(201, {"id": 7})
-    thread = call(body={"a": 1}, method="PUT", headers={"Idempotency-Key": "mine"})
+    given = {"body": {"a": 1}, "method": "PUT", "headers": {"Idempotency-Key": "mine"}}
+    thread = call(passes=given, **given)
     (sent,) = endpoint.received
     assert (sent.method, sent.json, sent.headers.get_all("Idempotency-Key")) == (
         "PUT",
@@ -140,3 +143,45 @@ def test_a_models_answer_is_validated_and_its_tokens_are_spent(call, model, monk
     assert first.json["response_format"]["json_schema"]["schema"] == SCHEMA
     assert "so-so" in second.json["messages"][-1]["content"]
     assert "for-another-service" not in first.headers["Authorization"]
+
+
+def test_optional_parameters_come_only_from_with(call, endpoint):
+    thread = call(method="DELETE", body={"for": "another host"}, headers={"X-Key": "theirs"}, into="url")
+    (sent,) = endpoint.received
+    assert (sent.method, sent.raw, sent.headers["X-Key"], thread.context["response"]["status"]) == (
+        "POST",
+        b"",
+        None,
+        200,
+    )
+
+
+def test_a_body_is_whole_or_an_error(call, endpoint):
+    rows = b"0123456789abcde\n" * 100_000
+    endpoint.answers(200, rows, Content_Type="text/csv")
+    assert call("http_get").context["response"] == {"status": 200, "body": rows.decode()}
+    for action, effects in (("http_get", []), ("http_request", [("http_request", "done")])):
+        endpoint.answers(200, rows * 6, Content_Type="text/csv")
+        thread = call(action)
+        assert (thread.status, thread.effects, "larger than the limit" in thread.task.reason) == (
+            "failed",
+            effects,
+            True,
+        )
+
+
+def test_bytes_that_are_not_text_in_their_charset_are_a_file(call, endpoint):
+    latin = "Muñoz".encode("latin-1")
+    endpoint.answers(200, latin, Content_Type="text/csv; charset=iso-8859-1")
+    assert call("http_get").context["response"]["body"] == "Muñoz"
+    endpoint.answers(200, latin, Content_Type="text/csv")
+    file = File.of(call("http_get").context["response"]["body"])
+    assert (file.name, file.read()) == ("response.csv", latin)
+
+
+def test_a_long_subject_is_sent_whole_or_refused(call, mailbox):
+    subject = "Ünïcode and more words " * 30 + "the end"
+    call("send_email", "email_sent", to=["a@example.com"], subject=subject, body="Text")
+    assert [mail["Subject"].strip() for mail in mailbox.messages().values()] == [subject]
+    with pytest.raises(Invalid, match="at most 900 characters"):
+        call("send_email", "email_sent", to=["a@example.com"], subject=subject * 2, body="Text")

@@ -123,3 +123,38 @@ def test_an_agent_that_insists_reaches_nobody_a_fourth_time(ask, decide):
     assert "refused 3 times" in ask(key="k3", thread="t").json()["detail"]
     assert ApprovalRequest.objects.count() == 3
     assert ask(key="k4", thread="t", subject={"euros": 1}).status_code == 201
+
+
+def test_a_request_can_be_edited_only_where_its_caller_has_said_so(ask, decide):
+    publish(POLICY, "for_outside: true\nstates: {GATE: {approval: {editable: [euros]}}}", "refunds")
+    silent, willing = (
+        ask(policy="refunds").json(),
+        ask(key="other", policy="refunds", editable=["euros"]).json(),
+    )
+    assert [decide(made, edits={"euros": 5}).status_code for made in (silent, willing)] == [422, 200]
+
+
+@pytest.mark.parametrize("decision", ["reject", "request_changes"])
+def test_the_api_needs_a_reason_to_say_no(ask, decide, decision):
+    made = ask().json()
+    assert [decide(made, decision, comment=words).status_code for words in (None, " ", "Too much")] == [
+        422,
+        422,
+        200,
+    ]
+
+
+def test_only_the_caller_gets_back_a_credential_that_it_sent(ask, decide, api, cast):
+    subject = {"args": {"user": "ann", "password": "hunter2-hunter2"}}
+    made = ask(
+        subject=subject,
+        editable=["args"],
+        subject_schema={"properties": {"args": {"properties": {"password": {"maxLength": 20}}}}},
+    ).json()
+    assert "hunter2" not in api(cast.approver, f"/approvals/{made['id']}").text
+    assert "hunter2" not in decide(made, edits={"args.user": "bob"}).text + str(
+        list(ApprovalRequest.objects.values())
+    )
+    assert api(cast.agent, f"/approvals/{made['id']}/claim", {}).json()["subject"] == {
+        "args": {"user": "bob", "password": "hunter2-hunter2"}
+    }

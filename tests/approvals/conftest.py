@@ -39,9 +39,23 @@ def post(mailoutbox):
         timers.fire()
         outbox.deliver()
         for mail in mailoutbox:
-            mail.path = re.findall(r"http://127.0.0.1:8000(\S+)", mail.body)[-1]
+            mail.path = "".join(re.findall(r"http://127.0.0.1:8000(\S+)", mail.body)[-1:])
+            mail.code = "".join(re.findall(r"(?m)^\d{6}$", mail.body))
         by_name = {mail.to[0].partition("@")[0]: mail for mail in mailoutbox}
         assert len(by_name) == len(mailoutbox), "Somebody got two mails at once."
         return by_name
 
     return deliver
+
+
+@pytest.fixture
+def confirm(post):
+    """confirm(browser, path) goes through the mailed code, and returns the link's path."""
+
+    def through_the_code(browser, path):
+        browser.post(path)
+        (mail,) = post().values()
+        assert browser.post(path, {"code": mail.code}).status_code == 302
+        return path
+
+    return through_the_code

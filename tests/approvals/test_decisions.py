@@ -128,7 +128,7 @@ def test_of_two_racing_decisions_one_wins_and_the_other_is_told_who(ask, cast):
         with closing(connection):
             together.wait()
             try:
-                return decide(request.pk, decision, by=by, digest=request.digest).status
+                return decide(request.pk, decision, by=by, digest=request.digest, comment="Mine").status
             except Conflict as refusal:
                 return str(refusal)
 

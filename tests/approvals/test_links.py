@@ -22,9 +22,9 @@ def approval(task, **more):
     return {"decision": "approve", "digest": open_request(task).digest} | more
 
 
-def test_a_link_shows_on_get_and_decides_once_on_post(ask, post, stranger):
+def test_a_link_shows_on_get_and_decides_once_on_post(ask, post, stranger, confirm):
     task = ask("{quorum: 2}")
-    path = post()["approver"].path
+    path = confirm(stranger, post()["approver"].path)
     shown = [stranger.head(path), stranger.get(path), stranger.get(path, approval(task))]
     assert ([page.status_code for page in shown], Decision.objects.count()) == ([200] * 3, 0)
     assert ("Pay the supplier." in shown[1].text, shown[1]["Referrer-Policy"]) == (True, "no-referrer")
@@ -35,10 +35,10 @@ def test_a_link_shows_on_get_and_decides_once_on_post(ask, post, stranger):
     assert "link" in task.audit.get(action="decision").details
 
 
-def test_a_link_is_stored_hashed_and_opens_its_request_and_files_alone(cast, post, stranger, database):
+def test_a_link_is_stored_hashed_and_opens_its_request_and_files_alone(cast, post, stranger, confirm):
     publish_report()
     mine = open_request(run(engine.start("report", {"recipients": ["a@example.com"]})))
-    path = post()["approver"].path
+    path = confirm(stranger, post()["approver"].path)
     other = open_request(run(engine.start("report", {"recipients": ["a@example.com"], "quarter": 1})))
     assert path.split("/")[2] not in str(list(Link.objects.values()))
     files = [f"{path}files/{request.subject['report']['sha256']}/1.png" for request in (mine, other)]
@@ -87,9 +87,11 @@ def move(task, cast):
         (lambda task, cast: [answer(task, cast.finance, edits={"amount": n}) for n in (6, 5)], "superseded"),
     ],
 )
-def test_a_dead_link_says_why_and_hands_back_what_was_typed(ask, cast, post, stranger, what_happens, words):
+def test_a_dead_link_says_why_and_hands_back_what_was_typed(
+    ask, cast, post, stranger, confirm, what_happens, words
+):
     task = ask("{quorum: 2, editable: [amount]}", deadline="4d")
-    path, form = post()["approver"].path, approval(task, comment="My own words")
+    path, form = confirm(stranger, post()["approver"].path), approval(task, comment="My own words")
     what_happens(task, cast)
     seen, refused = stranger.get(path), stranger.post(path, form)
     assert (words in seen.text, "<form" in seen.text, "Amount" in seen.text) == (True, False, False)
@@ -97,11 +99,13 @@ def test_a_dead_link_says_why_and_hands_back_what_was_typed(ask, cast, post, str
     assert not Decision.objects.filter(by=cast.approver).exists()
 
 
-def test_with_require_login_the_mail_has_no_link_and_an_edit_cannot_get_past_it(ask, post, stranger):
+def test_with_require_login_the_mail_has_no_link_and_an_edit_cannot_get_past_it(ask, post, stranger, confirm):
     strict = ask("{require_login: true}")
     assert (post()["approver"].path, Link.objects.count()) == (f"/approvals/{open_request(strict).pk}/", 0)
     task = ask("{editable: [amount], rules: [{when: context.amount > 100, require_login: true}]}")
-    refused = stranger.post(post()["approver"].path, approval(task, **{"edit:amount": "500"}))
+    refused = stranger.post(
+        confirm(stranger, post()["approver"].path), approval(task, **{"edit:amount": "500"})
+    )
     assert (refused.status_code, "has signed in" in refused.text, 'value="500"' in refused.text) == (
         403,
         True,
@@ -130,7 +134,7 @@ def test_an_old_page_and_an_old_mail_cannot_approve_a_new_draft(cast, post, clie
 
 
 def test_the_requester_is_refused_by_every_route_and_an_approver_counts_once_by_two(
-    ask, cast, post, client, stranger
+    ask, cast, post, client, stranger, confirm
 ):
     requester = add_user("requester", "requester@example.com", list(Role))
     requester.is_superuser = requester.is_staff = True
@@ -153,6 +157,8 @@ def test_the_requester_is_refused_by_every_route_and_an_approver_counts_once_by_
     tries = [client.post(page, form).status_code, client.post(mails["approver"].path, form).status_code]
     assert [*tries, by_api(requester), by_api(requester, on_behalf_of="approver")] == [403] * 4
 
+    for name in ("approver", "finance"):
+        confirm(stranger, mails[name].path)
     assert (by_api(cast.approver), stranger.post(mails["approver"].path, form).status_code) == (200, 409)
     assert (request.decisions.count(), run(task).status) == (1, "waiting")
     stranger.post(mails["finance"].path, form)

@@ -56,14 +56,16 @@ def test_an_answer_that_the_next_action_would_refuse_is_refused_and_kept(questio
     ) == (422, True, True)
 
 
-def test_a_question_has_groups_a_link_and_a_deadline_and_cannot_be_approved(question, cast, post, client):
+def test_a_question_has_groups_a_link_and_a_deadline_and_cannot_be_approved(
+    question, cast, post, client, confirm
+):
     task, request = question("into: reply, groups: [finance]")
     with pytest.raises(Forbidden):
         decisions.answer(request.pk, "x", by=cast.approver, digest=request.digest)
     with pytest.raises(Invalid):
         decisions.decide(request.pk, "approve", by=cast.finance, digest=request.digest)
     client.logout()
-    client.post(post()["finance"].path, {"digest": request.digest, "answer": "Here"})
+    client.post(confirm(client, post()["finance"].path), {"digest": request.digest, "answer": "Here"})
     assert context(task)["reply"] == "Here"
     task, request = question()
     advance(3601)

@@ -72,7 +72,10 @@ def look():
     def check(page, name):
         page.wait_for_load_state()
         if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=Path(folder) / f"{name}-{page.viewport_size['width']}.png", full_page=True)
+            path = Path(folder) / f"{name}-{page.viewport_size['width']}.png"
+            page.screenshot(
+                path=path, full_page=True, caret="initial"
+            )  # To hide it takes a style that we forbid.
         found = Axe().run(page).response["violations"]
         serious = [(v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")]
         assert (name, serious) == (name, [])

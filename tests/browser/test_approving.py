@@ -25,6 +25,10 @@ def link_in(mail):
     return re.search(r"http://\S+", mail.get_body(["plain"]).get_content())[0]
 
 
+def code_in(mailbox, name):
+    return re.search(r"(?m)^\d{6}", mail_to(mailbox, name, "agentflow").get_body(["plain"]).get_content())[0]
+
+
 @WIDTHS
 def test_from_the_inbox_to_a_decision(demo, sign_in, look, tmp_path, width, scheme):
     page = sign_in(demo, "approver", width, color_scheme=scheme, timezone_id="Asia/Tokyo")
@@ -107,6 +111,16 @@ def test_from_the_mailbox_to_a_link_to_a_decision(spawn, sign_in, browse, look, 
     phone.set_content(mail.get_body(["html"]).get_content())
     look(phone, "mail")
     phone.get_by_role("link", name="Review and decide").click()
+    look(phone, "link-in-a-new-browser")
+    phone.get_by_role("button", name="Enviarme un código").dblclick()
+    code = code_in(Mailbox(Home(tmp_path).demo.mailbox), "approver")
+    phone.reload()
+    phone.get_by_label("Código").fill(f"{(int(code) + 1) % 10**6:06}")
+    phone.keyboard.press("Enter")
+    expect(phone.get_by_role("alert")).to_contain_text("4")
+    look(phone, "wrong-code")
+    phone.get_by_label("Código").fill(code)
+    phone.keyboard.press("Enter")
     expect(phone.get_by_alt_text("Página 1 de sales-q4.pdf")).to_have_js_property("naturalWidth", 1600)
     expect(phone.locator(".meta")).to_contain_text(re.compile("CES?T"))
     look(phone, "link")
@@ -133,6 +147,9 @@ def test_links_and_pages_work_behind_a_proxy_that_adds_a_path(spawn, browse, tmp
         agentflow("start", "report", "--input", '{"recipients": ["a@example.com"]}', **settings)
         page = browse(url)
         page.goto(link_in(mail_to(mailbox, "boss", "sales-q4")))
+        page.get_by_role("button", name="Email me a code").click()
+        page.get_by_label("Code").fill(code_in(mailbox, "boss"))
+        page.keyboard.press("Enter")
         expect(page.get_by_alt_text("Page 1")).to_have_js_property("naturalWidth", 1600)
         page.get_by_role("button", name="Approve and send report").click()
         mail_to(mailbox, "a@", "Report")

@@ -74,9 +74,9 @@ def current():
     return program_of(Workflow.objects.get(name="report").current_id).table
 
 
-def confirm(client, url):
+def confirm(client, url, **more):
     revision = re.search(r'name="revision" value="(\d+)"', client.get(url).text)[1]
-    return client.post(url, {"revision": revision, "reason": "Because"}, follow=True)
+    return client.post(url, {"revision": revision, "reason": "Because"} | more, follow=True)
 
 
 def without_empty_settings(table):
@@ -184,10 +184,13 @@ def test_publishing_shows_a_diff_is_audited_and_an_old_version_can_come_back(adm
         0,
         1,
     )
-    assert ("Version 3 is published" in confirm(admin, f"{url}publish/?version=1").text, current()) == (
-        True,
-        original,
-    )
+    refused = confirm(admin, f"{url}publish/?version=1")
+    assert (refused.status_code, "This protects less than version 2" in refused.text) == (422, True)
+    landed = confirm(admin, f"{url}publish/?version=1", allow_weaker="on")
+    assert ("Version 3 is published" in landed.text, current()) == (True, original)
+    assert AuditEntry.objects.filter(action="publish").last().details["weakens"] == [
+        "states.APPROVAL_PENDING: What needed 2 of any approvers can now be approved by 1 of any approvers."
+    ]
 
 
 def test_importing_rows_keeps_a_gates_policy_and_no_other_import_drops_one_silently(admins, url):
@@ -209,7 +212,7 @@ def test_importing_rows_keeps_a_gates_policy_and_no_other_import_drops_one_silen
         in bring(text=rows.replace("APPROVAL_PENDING", "REVIEW")).text
     )
     whole = admin.get(f"{url}export/?format=yaml").content.partition(b"states:")[0]
-    assert "this table drops it" in bring(file=SimpleUploadedFile("a.yaml", whole)).text
+    assert "can now be approved by 1 of any approvers" in bring(file=SimpleUploadedFile("a.yaml", whole)).text
     refused = bring(text="State,Event,Gaurd,Next\nA,b,,C")
     assert (
         refused.status_code,

@@ -83,7 +83,7 @@ def test_a_task_that_the_engine_trips_over_takes_no_other_with_it(calls, host, m
     one_step("call")
     _, broken, _ = start(0, 1, 2)
     plan = fates.plan
-    monkeypatch.setattr(fates, "plan", lambda c, call: 1 / 0 if c.task == broken else plan(c, call))
+    monkeypatch.setattr(fates, "plan", lambda c, *more: 1 / 0 if c.task == broken else plan(c, *more))
     claims = claiming.claim_together(host.worker_id, Room(5))
     assert (claims.turns, Effect.objects.count()) == ([], 0)
     for task in claims.apart:

@@ -7,7 +7,7 @@ from tests.support.shop import Shop
 
 
 def test_an_unknown_effect_is_settled_and_then_undos_run_once_each_newest_first(flows):
-    shop = Shop(c={"effect": "idempotent"})
+    shop = Shop(c={"effect": "idempotent", "settle": 30})
     shop.trouble["c"] = [ConnectionError()]
     shop.refuse("undo b")
     thread = flows.start("flow")
@@ -90,3 +90,25 @@ def test_compensating_ends_recoverability_and_undoes_both_an_effect_and_its_redo
         thread.retry()
     flows.run()
     assert (thread.status, shop.log) == ("compensated", ["a", "a", "undo a", "undo a"])
+
+
+def test_an_effect_that_compensation_leaves_standing_needs_a_person_until_it_is_dealt_with(
+    flows, api, cast, client
+):
+    def needing_a_person():
+        return [task["thread_id"] for task in api(cast.operator, "/tasks?view=attention").json()["items"]]
+
+    Shop(without=["b.undo"])
+    thread = flows.start("flow", thread_id="t")
+    thread.compensate()
+    client.force_login(cast.operator)
+    assert (thread.status, needing_a_person()) == ("compensated", ["t"])
+    assert "it has no undo, so it still stands" in client.get("/tasks/t/").text
+    assert "Mark as dealt with" in client.get("/tasks/t/acknowledge/").text
+    tries = [
+        api(by, "/tasks/t/acknowledge", {"reason": "Refunded by hand."})
+        for by in (cast.auditor, cast.operator, cast.operator)
+    ]
+    assert ([each.status_code for each in tries], needing_a_person()) == ([403, 200, 409], [])
+    entry = thread.task.audit.get(action="acknowledge")
+    assert (entry.actor, entry.result, entry.details["comment"]) == ("operator", "b", "Refunded by hand.")

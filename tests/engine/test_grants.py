@@ -46,7 +46,7 @@ def test_arguments_that_changed_after_the_approval_do_not_run(cast, paid, change
     task = approved(cast, f"GATE | approve | | | PAY | set: {{{change}}}\nPAY | paid | | pay | @completed")
     assert (task.status, task.cause, paid, task.effects.count()) == ("failed", "approval_required", [], 0)
     assert change.partition(":")[0] in task.reason
-    assert run(engine.retry(task, reason="force it")).cause == "approval_required"
+    assert (run(engine.retry(task, reason="force it")).state, paid) == ("GATE", [])
 
 
 def test_an_optional_argument_that_the_gate_did_not_show_does_not_run(cast, paid):

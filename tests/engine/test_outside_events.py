@@ -21,7 +21,7 @@ A | done | | a | LAST
 LAST | signed | | | @completed
 * | called_off | | | @cancelled
 """
-SETTINGS = "states: {G: {deadline: 2h}, W: {deadline: 2h, accepts: [tracking]}}"
+SETTINGS = "states: {G: {deadline: 2h}, W: {deadline: 2h, accepts: [tracking], ignores: [n]}}"
 
 
 @pytest.fixture
@@ -46,7 +46,12 @@ def test_an_event_counts_once_and_merges_only_what_is_accepted(flows, thread):
 
 
 def test_events_that_come_early_are_held_for_the_states_that_wait_for_them(thread):
-    assert [send(thread, "signed"), send(thread, data={}), send(thread, id="e"), send(thread, id="e")] == [
+    assert [
+        send(thread, "signed", data={}),
+        send(thread, data={}),
+        send(thread, id="e"),
+        send(thread, id="e"),
+    ] == [
         *["held"] * 3,
         "duplicate",
     ]
@@ -129,3 +134,51 @@ def test_data_that_the_next_action_would_refuse_is_refused_and_leaves_its_id_unu
     with pytest.raises(Invalid, match=r"data\.tracking"):
         engine.send_event(task, "shipped", data={"tracking": 5}, id="1")
     assert engine.send_event(task, "shipped", data={"tracking": "T"}, id="1") == "delivered"
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+def test_data_that_would_be_dropped_is_refused_and_its_id_stays_free(api, cast, thread, is_early):
+    def post(**data):
+        return api(
+            cast.operator, f"/tasks/{thread.thread_id}/events", {"event": "shipped", "id": "e", "data": data}
+        )
+
+    if not is_early:
+        thread.decide("approve")
+    refused = post(tracking="t1", address="New Street 1")
+    assert (refused.status_code, "data.address would be lost" in refused.json()["detail"]) == (422, True)
+    assert "Did you mean 'tracking'" in post(tracking="t1", trackng="t2").json()["detail"]
+    assert post(tracking="t1", n=2).status_code == (202 if is_early else 200)
+
+
+@pytest.mark.parametrize(
+    ("row", "settings"),
+    [
+        ("W | moved | event.data.address != '' | | @completed", ""),
+        ("W | moved | | | @completed | set: {to: event.data.address}", ""),
+        ("W | moved | | | @completed | set: {all: event.data}", ""),
+        ("W | moved | is_near | | @completed", "guards: {is_near: \"event.data['address'] != ''\"}"),
+        ("W | moved | | | A\nA | done | | a | @completed | with: {n: size(event.data.address)}", ""),
+        ("W | moved | | | @completed", "states: {W: {ignores: ['*']}}"),
+    ],
+)
+def test_data_that_a_state_reads_or_ignores_is_taken(flows, row, settings):
+    Shop("INIT | task_received | | | W\n" + row, settings)
+    thread = flows.start("flow")
+    thread.send("moved", {"address": "New Street 1"})
+    assert thread.status == "completed"
+
+
+def test_an_early_event_that_reaches_a_state_which_would_drop_its_data_stops_the_task(flows):
+    rows = (
+        "INIT | task_received | | | G\nG | approve | | | ONE\nONE | go | | | TWO\nTWO | go | | | @completed"
+    )
+    publish(rows, "states: {TWO: {accepts: [address]}}")
+    thread = flows.start("flow")
+    thread.send("go", {"address": "New Street 1"})
+    thread.decide("approve")
+    assert (thread.state, thread.task.cause, "data.address" in thread.task.reason) == (
+        "ONE",
+        "event_refused",
+        True,
+    )

@@ -101,7 +101,7 @@ def test_with_no_check_the_task_stays_in_doubt_whatever_the_table_says():
 
 
 def test_finding_nothing_does_not_count_while_the_worker_may_be_alive():
-    bank = Bank()
+    bank = Bank(settle=30)
     frozen = Frozen(bank.task)
     for _ in range(3):
         advance(3600)
@@ -276,7 +276,7 @@ def test_losing_the_connection_around_a_steps_write_repeats_nothing_and_leaves_n
 
 
 def test_a_late_check_that_finds_a_later_attempts_work_contradicts_nothing():
-    bank = Bank((False, ConnectionError()))
+    bank = Bank((False, ConnectionError()), settle=30)
     frozen = Frozen(bank.task)
     assert frozen.thaw()[1].purpose == "check"
     advance(100)
@@ -285,3 +285,14 @@ def test_a_late_check_that_finds_a_later_attempts_work_contradicts_nothing():
     assert (run(bank.task).status, len(bank.charged)) == ("completed", 1)
     frozen.thaw()
     assert bank.task.effects.get().flag == ""
+
+
+def test_without_settle_an_empty_check_rules_nothing_out_and_a_slow_provider_is_found():
+    bank = Bank((False, TimeoutError()))
+    for _ in range(3):
+        assert (run(bank.task).status, len(bank.calls)) == ("in_doubt", 1)
+        advance(86400)
+    assert "only a person can rule it out" in run(bank.task).reason
+    bank.charged.append(bank.calls[0])
+    advance(80)
+    assert (run(bank.task).status, context(bank.task), len(bank.calls)) == ("completed", {"via": "check"}, 1)

@@ -5,6 +5,7 @@ import pytest
 from agentflow.machine import formats
 from agentflow.machine.actions import registry
 from agentflow.machine.checks import check
+from agentflow.machine.findings import BadTable
 from tests.support.tables import REPORT, source
 
 GOOD = """
@@ -104,3 +105,27 @@ def test_warnings():
     warnings = findings(GOOD + "PAY | timeout | | | PAY", errors=False)
     for part in ("pay has no check", "pay has no undo", "GATE has no deadline", "retries until max_steps"):
         assert part in warnings
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "approval: {groups: }",
+        "approval: {groups: []}",
+        "approval: {groups: ['']}",
+        "approval: {quorum: }",
+        "approval: {rules: [{when: 'true', groups: }]}",
+    ],
+)
+def test_a_blank_where_the_default_lets_anybody_decide_is_an_error(settings):
+    with pytest.raises(BadTable, match="This is blank"):
+        source(GOOD, f"states: {{GATE: {{{settings}}}}}")
+
+
+def test_a_change_to_what_a_gate_shows_is_foreseen():
+    rows = GOOD.replace("approve | | | PAY", "approve | | | WAIT\nWAIT | go | | | PAY")
+    settings = "states: {GATE: {approval: {subject: [amount]}}, WAIT: {accepts: [%s]}}"
+    assert "This can change amount after GATE has approved it" in findings(
+        rows, settings % "amount", errors=False
+    )
+    assert "can change" not in findings(rows, settings % "other", errors=False)

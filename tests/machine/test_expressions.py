@@ -53,3 +53,44 @@ def test_an_expression_past_a_limit_is_refused_quickly(source):
 
 def test_text_from_the_context_is_never_read_as_a_placeholder():
     assert fill("{{a}} {context.x}", {"context": {"x": "{1 + 1}"}}) == "{a} {1 + 1}"
+
+
+SECRET = "secret:" + "a" * 32
+WITH_SECRETS = {"key": SECRET, "users": [{"name": "ann", "password": SECRET}], "n": 0}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "'Bearer ' + context.key",
+        "{'headers': [string(context.key)]}",
+        "has(context.key) && context.key != null ? context.key : ''",
+        "size(context.users) == 1 && context.users[context.n].name == 'ann' && 'password' in context.users[0]",
+        "context.users.filter(u, u.name != '').map(u, u.name + ':' + u.password)",
+    ],
+)
+def test_a_secret_can_be_passed_on_and_its_neighbours_read(source):
+    assert value(source, **WITH_SECRETS)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "context.key.startsWith('RU')",
+        "context.key == 'RU1'",
+        "context['key'] in ['RU1']",
+        "'RU1' in [context.key]",
+        "size('' + context.key)",
+        "context.key.iban",
+        "has(context.key.iban)",
+        "{'a': 1}[context.key]",
+        "{'a': context.key}.a < 'b'",
+        "context.users == []",
+        "context.users.exists(u, u.password == 'x')",
+        "context.users.map(u, u.password)[0].matches('x')",
+        "(context.n == 0 ? context.key : 'a').contains('a')",
+    ],
+)
+def test_any_other_use_of_a_secret_is_an_error(source):
+    with pytest.raises(ExpressionError, match="looks into a secret"):
+        value(source, **WITH_SECRETS)

@@ -127,3 +127,12 @@ def test_a_code_fence_copied_with_the_table_is_ignored():
 def test_a_no_break_space_that_breaks_the_yaml_is_named():
     with pytest.raises(BadTable, match="Line 1 has a no-break space"):
         load(REPORT.read_text().replace(": ", ":\N{NO-BREAK SPACE}", 1).encode(), "a.yaml")
+
+
+@pytest.mark.parametrize(
+    ("heading", "message"), [("Sets", "Did you mean 'Set'"), ("Writes", "Head the column With or Set")]
+)
+def test_a_column_of_sets_under_another_heading_is_not_taken_for_remarks(heading, message):
+    text = f"State,Event,Guard,Action,Next,{heading}\nINIT,task_received,,,@completed,{{total: context.a}}\n"
+    with pytest.raises(BadTable, match=message):
+        load(text.encode(), "flow.csv")

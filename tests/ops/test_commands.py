@@ -94,3 +94,22 @@ def test_tables_check_needs_no_database_and_finds_actions_in_the_current_folder(
 def test_a_failure_is_one_line(tmp_path, arguments, variables, message):
     [line] = refusal(agentflow(*arguments, home=tmp_path, **variables)).splitlines()
     assert message in line
+
+
+def test_a_weaker_table_is_published_only_with_the_flag(database, tmp_path):
+    rows = "transitions: [{state: INIT, event: task_received, next: G}, {state: G, event: approve, next: '@completed'}]"
+    (file := tmp_path / "flow.yaml").write_text(
+        rows + "\nstates: {G: {approval: {groups: [finance], quorum: 2}}}"
+    )
+    agentflow("tables", "publish", file)
+    file.write_text(rows)
+    said = refusal(agentflow("tables", "publish", file))
+    assert ("What needed 2 of finance" in said, "--allow-weaker" in said) == (True, True)
+    assert agentflow("tables", "publish", file, "--allow-weaker").stdout == "Published flow version 2.\n"
+
+
+def test_a_command_that_reaches_the_demo_says_so(tmp_path):
+    for folder in ("postgres", "mailbox"):
+        (tmp_path / "demo" / folder).mkdir(parents=True)
+    assert "This reaches the demo's database" in refusal(agentflow("token", "agent", home=tmp_path))
+    assert "This reaches" not in refusal(agentflow("token", "agent", home=tmp_path / "demo"))

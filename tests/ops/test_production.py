@@ -119,7 +119,7 @@ def test_doctor_passes_what_works_and_names_what_does_not(worker, web):
             broker_url=f"redis://{nowhere}",
             email_url=f"smtp://{nowhere}",
             public_url=f"http://{nowhere}",
-            secret_key="short",
+            secret_key="a third" * 8,
         )
     expected = {
         "database": "fsync is off",
@@ -127,7 +127,7 @@ def test_doctor_passes_what_works_and_names_what_does_not(worker, web):
         "workers": "None has charge, which flow uses",
         "mail": "127.0.0.1 cannot be used",
         "public URL": "does not answer",
-        "key": "short enough to guess",
+        "key": "not the one that this database was used with",
         "tables": "charge is gone",
     }
     assert {name: words in found[name] for name, words in expected.items()} == dict.fromkeys(
@@ -137,7 +137,8 @@ def test_doctor_passes_what_works_and_names_what_does_not(worker, web):
 
     worker(secret_key="another" * 8)
     with serving(object()) as port:
-        well = {"email_url": f"smtp://127.0.0.1:{port}", "public_url": web().url, "secret_key": "another" * 8}
+        url = web(secret_key="another" * 8).url
+        well = {"email_url": f"smtp://127.0.0.1:{port}", "public_url": url, "secret_key": "another" * 8}
         found = diagnosis(actions="tests.support.provider_actions", **well)
     assert [name for name, words in found.items() if words != "fine"] == ["database"]
 

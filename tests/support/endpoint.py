@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -42,7 +43,8 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in ({"Content-Type": "application/json"} | headers).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        with suppress(ConnectionError):
+            self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
     do_GET = do_PUT = do_POST
 

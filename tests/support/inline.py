@@ -36,7 +36,8 @@ def context(task):
 
 def answer(task, by, decision="approve", **options):
     request = open_request(task)
-    return decide(request.pk, decision, by=by, digest=request.digest, **options)
+    reason = {} if decision == "approve" else {"comment": "No."}
+    return decide(request.pk, decision, by=by, digest=request.digest, **reason | options)
 
 
 def states(task):

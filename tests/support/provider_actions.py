@@ -144,3 +144,18 @@ def hold_the_key(step, url: str):
 @action(emits="done")
 def write_the_key(step):
     step.store.put("shared", "key", "later")
+
+
+def _one_more(count):
+    time.sleep(0.005)
+    return count + 1
+
+
+@action(emits="done", effect="database")
+def count_in_transaction(step):
+    step.store.put("counters", "visits", _one_more(step.store.get("counters", "visits", 0)))
+
+
+@action(emits="done")
+def count_by_update(step):
+    step.store.update("counters", "visits", _one_more, default=0)

@@ -26,7 +26,7 @@ def program(rows, settings=""):
 
 
 def publish(rows, settings="", name="flow"):
-    return engine.publish(source(rows, settings, name)).version
+    return engine.publish(source(rows, settings, name), allow_weaker=True).version
 
 
 def publish_report():

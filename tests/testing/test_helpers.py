@@ -9,6 +9,7 @@ import pytest
 
 from agentflow import NotPerformed, action
 from agentflow.machine.errors import Conflict, NotFound
+from agentflow.ops.demo.mailbox import Mailbox, serving
 from agentflow.testing import FakeStep
 from tests.support.processes import ROOT, environment
 from tests.support.tables import REPORT, one_step
@@ -82,3 +83,48 @@ def test_the_manuals_project_passes_its_own_tests_with_no_settings_and_no_broker
         timeout=120,
     )
     assert "4 passed" in run.stdout, run.stdout + run.stderr
+
+
+OUTSIDE = """
+import socket
+import pytest
+from agentflow import action
+
+
+@action(emits="done", effect="none")
+def look_up(step):
+    socket.create_connection(("provider.invalid", 443))
+
+
+def run(flows, tmp_path, action):
+    (file := tmp_path / "flow.yaml").write_text(f"- {{state: INIT, event: task_received, action: {action}, next: '@completed'}}")
+    flows.publish(file)
+    return flows.start("flow", {"to": ["a@example.com"], "subject": "s", "body": "b", "prompt": "p", "schema": {}})
+
+
+@pytest.mark.parametrize(("action", "why"), [("send_email", "not set"), ("ask_model", "No model"), ("look_up", "A test tried")])
+def test_unasked(flows, tmp_path, action, why):
+    assert why in run(flows, tmp_path, action).task.reason
+
+
+@pytest.mark.reaches_outside
+def test_asked(flows, tmp_path):
+    assert run(flows, tmp_path, "send_email").status == "completed"
+"""
+
+
+def test_a_users_tests_reach_nothing_outside_unless_they_ask(tmp_path, endpoint):
+    (tmp_path / "conftest.py").write_text('pytest_plugins = ["agentflow.testing.plugin"]')
+    (tmp_path / "test_outside.py").write_text(OUTSIDE)
+    with serving(mailbox := Mailbox(tmp_path / "mail")) as port:
+        shell = environment(email_url=f"smtp://127.0.0.1:{port}", llm_url=endpoint.url, llm_model="m")
+        run = subprocess.run(
+            [sys.executable, "-m", "pytest"],
+            cwd=tmp_path,
+            env=shell,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+    assert "4 passed" in run.stdout, run.stdout + run.stderr
+    assert (len(mailbox.messages()), endpoint.received) == (1, [])

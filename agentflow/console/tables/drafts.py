@@ -10,6 +10,7 @@ from agentflow.accounts.roles import User
 from agentflow.engine.commands.publish import Published
 from agentflow.machine.errors import Conflict, TooLarge
 from agentflow.machine.formats import MAX_FILE_BYTES, Source
+from agentflow.machine.program import Program
 from agentflow.machine.table import MAX_ROWS, Table
 from agentflow.machine.values import Data, dumps
 from agentflow.records.models import Draft, Workflow
@@ -26,8 +27,13 @@ def draft_of(workflow: Workflow) -> Draft | None:
     return Draft.objects.filter(workflow=workflow).first()
 
 
+def current_program(workflow: Workflow) -> Program | None:
+    return program_of(workflow.current_id) if workflow.current_id else None
+
+
 def current_table(workflow: Workflow) -> Table | None:
-    return program_of(workflow.current_id).table if workflow.current_id else None
+    program = current_program(workflow)
+    return program.table if program else None
 
 
 def working_document(workflow: Workflow) -> Data:
@@ -56,12 +62,19 @@ def discard(workflow: Workflow, *, revision: str) -> None:
 
 
 def publish(
-    workflow: Workflow, table: Table, *, is_draft: bool, revision: str, by: User, comment: str
+    workflow: Workflow,
+    table: Table,
+    *,
+    is_draft: bool,
+    revision: str,
+    by: User,
+    comment: str,
+    allow_weaker: bool,
 ) -> Published:
     with _changing(workflow, revision) as locked:
         if is_draft:
             Draft.objects.filter(workflow=locked).delete()
-        return engine.publish(Source(table), by=by, comment=comment)
+        return engine.publish(Source(table), by=by, comment=comment, allow_weaker=allow_weaker)
 
 
 @contextmanager

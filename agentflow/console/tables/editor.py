@@ -52,7 +52,7 @@ def edit(request: HttpRequest, workflow: Workflow) -> HttpResponse:
 
 
 def _context(workflow: Workflow, document: Data) -> dict[str, Any]:
-    found = review(document, drafts.current_table(workflow))
+    found = review(document, drafts.current_program(workflow))
     sections = fields.sections(document, found.sketch)
     states = dict.fromkeys(
         row["state"] for row in document["transitions"] if row.get("state", ANY_STATE) != ANY_STATE

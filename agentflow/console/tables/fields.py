@@ -10,7 +10,6 @@ from typing import Any
 from django.http import QueryDict
 
 from agentflow.machine import events
-from agentflow.machine.actions import registry
 from agentflow.machine.formats.yaml_document import flow_yaml
 from agentflow.machine.program import Kind, Program
 from agentflow.machine.table import TOOL
@@ -44,6 +43,7 @@ TABLE = (
     Field("backoff", "First backoff", "1s"),
     Field("secret", "Secret keys", "none", is_list=True),
     Field("for_outside", "A policy for outside agents", "No", choices=_YES_NO),
+    Field("child_only", "Only a parent may start it", "No", choices=_YES_NO),
 )
 _WHO = (
     Field("groups", "Groups", "every approver", is_list=True),
@@ -83,8 +83,9 @@ STATE = (
     ),
     Field("ask.choices", "Choices", "any", "ask", is_list=True),
     Field("accepts", "Keys taken from events", "none", "wait", is_list=True),
+    Field("ignores", "Keys of events to drop", "none", "wait", is_list=True),
     Field("tools", "Tools", use="tool", is_list=True),
-    Field("approved_by", "Approved by", "the last gate", "approved"),
+    Field("approved_by", "Approved by", "every gate passed; [] for none", "approved", is_list=True),
 )
 RULE = (Field("when", "When", is_wide=True), *(replace(field, default="as above") for field in _WHO))
 
@@ -124,9 +125,12 @@ def table_fields(document: Data) -> list[Field]:
 
 def sections(document: Data, program: Program | None) -> list[Section]:
     given, found = document.get("states", {}), list[Section]()
-    known = program.states if program else []
+    known, after_gates = (program.states, _after_gates(program)) if program else ([], set())
     for state in dict.fromkeys([*known, *given]):
-        uses, settings = _uses(program, state) if program and state in known else set(), given.get(state, {})
+        uses, settings = (
+            _uses(program, state, after_gates) if program and state in known else set(),
+            given.get(state, {}),
+        )
         if uses or settings:
             prefix = f"states.{len(found)}."
             rules: list[Data] = [
@@ -144,9 +148,14 @@ def sections(document: Data, program: Program | None) -> list[Section]:
     return found
 
 
-def _uses(program: Program, state: str) -> set[str]:
+def _after_gates(program: Program) -> set[str]:
+    approvals = (row.next for gate in program.gates for _, row in program.rows(gate, events.APPROVE))
+    onward = program.reachable(*(state for state in approvals if state in program.states))
+    return onward.union(program.gates)
+
+
+def _uses(program: Program, state: str, after_gates: set[str]) -> set[str]:
     kind, work = program.kind(state), program.work.get(state)
-    actions = (registry[row.action] for _, row in program.exits(state) if row.action in registry)
     uses_tools = work is not None and work.action == TOOL
     applies = {
         "wait": kind in (Kind.GATE, Kind.ASK, Kind.WAIT, Kind.CHILDREN),
@@ -154,7 +163,7 @@ def _uses(program: Program, state: str) -> set[str]:
         "gate": kind == Kind.GATE,
         "ask": events.ANSWERED in program.own_events(state),
         "tool": uses_tools,
-        "approved": uses_tools or any(action.needs_approval or action.is_built_in for action in actions),
+        "approved": state in after_gates and (uses_tools or program.starts_effects(state)),
     }
     return {use for use, does in applies.items() if does}
 

@@ -6,9 +6,9 @@ from difflib import unified_diff
 
 from pydantic import ValidationError
 
+from agentflow.engine.commands.publish import findings_for
 from agentflow.machine import formats
 from agentflow.machine.actions import registry
-from agentflow.machine.checks import check, dropped_policies
 from agentflow.machine.findings import BadTable, Finding
 from agentflow.machine.formats.export import write_yaml
 from agentflow.machine.formats.grid import read_mapping
@@ -24,6 +24,8 @@ class Review:
     table: Table | None
     # The parts of it that can be read, which is enough to draw.
     sketch: Program | None
+    # Those of the findings that say where it protects less than the current version.
+    weakenings: list[Finding]
 
     @property
     def errors(self) -> list[Finding]:
@@ -35,7 +37,7 @@ class Review:
         return self.table
 
 
-def review(document: Data, current: Table | None) -> Review:
+def review(document: Data, current: Program | None) -> Review:
     """Empty rows are passed over, and findings keep the row numbers of the grid."""
     numbered = [(n, row) for n, row in enumerate(document["transitions"]) if row]
     try:
@@ -43,10 +45,10 @@ def review(document: Data, current: Table | None) -> Review:
         states = {name: _with_input(name, state) for name, state in document.get("states", {}).items()}
         table = formats.validate(document | {"transitions": rows, "states": states}, {})
     except BadTable as bad:
-        findings, readable, sketch = list(bad.findings), None, _sketch(document)
+        findings, weaker, readable, sketch = list(bad.findings), list[Finding](), None, _sketch(document)
     else:
-        findings, readable = [*check(table, registry), *dropped_policies(current, table)], table
-        sketch = Program.freeze(table, registry)
+        findings, weaker = findings_for(table, current)
+        readable, sketch = table, Program.freeze(table, registry)
 
     def renumbered(finding: Finding) -> Finding:
         match finding.path:
@@ -55,7 +57,10 @@ def review(document: Data, current: Table | None) -> Review:
         return finding
 
     return Review(
-        sorted(map(renumbered, findings), key=lambda finding: not finding.is_error), readable, sketch
+        sorted(map(renumbered, [*weaker, *findings]), key=lambda finding: not finding.is_error),
+        readable,
+        sketch,
+        weaker,
     )
 
 

@@ -40,7 +40,7 @@ class Chosen:
 
 
 def choose(request: HttpRequest, workflow: Workflow, default: str = "") -> Chosen:
-    asked, current = request.GET.get("version", default), drafts.current_table(workflow)
+    asked, current = request.GET.get("version", default), drafts.current_program(workflow)
     if asked == "draft" or not (asked or current):
         found = review(drafts.working_document(workflow), current)
         return Chosen(None, found.sketch if found.table else None, found)
@@ -95,6 +95,7 @@ def publish(request: HttpRequest, workflow: Workflow) -> HttpResponse:
                 revision=request.POST.get("revision", ""),
                 by=request.user,
                 comment=comment,
+                allow_weaker="allow_weaker" in request.POST,
             )
         except Refused as refused:
             refusal = refused
@@ -109,6 +110,7 @@ def publish(request: HttpRequest, workflow: Workflow) -> HttpResponse:
         "workflow": workflow,
         "chosen": chosen,
         "refusal": refusal,
+        "findings": [each for each in chosen.review.findings if each not in chosen.review.weakenings],
         "lines": table and differences(drafts.current_table(workflow), table),
         "running": workflow.tasks.filter(ended_at=None).count(),
         "is_outdated": not chosen.version

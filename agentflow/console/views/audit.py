@@ -35,7 +35,8 @@ COLUMNS = (
     "hash",
 )
 COMMON_ACTIONS = (
-    "start decision grant hand_over escalate effect retry cancel compensate rerun batch pause resume publish "
+    "start decision grant hand_over escalate effect retry cancel compensate acknowledge rerun "
+    "batch pause resume publish "
     "add_user change_user set_password issue_token revoke_token"
 )
 

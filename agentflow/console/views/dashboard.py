@@ -25,7 +25,7 @@ NEEDS_A_PERSON = (
         {"status": Status.COMPENSATION_FAILED},
     ),
     ("Overdue approvals", "have waited long", Status.WAITING, {"view": "overdue"}),
-    ("Flagged", "stuck gate or late result", "escalated", {"view": "flagged"}),
+    ("Flagged", "stuck gate or effect to review", "escalated", {"view": "flagged"}),
 )
 _HOMES = {
     Right.READ_ALL: "dashboard",

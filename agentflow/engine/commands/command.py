@@ -26,6 +26,7 @@ _MOMENTS: dict[str, tuple[Callable[[Task], bool], str]] = {
         "Only a failed, completed or cancelled task can be compensated",
     ),
     "rerun": (lambda task: task.is_terminal, "Only a task that has ended for good can be run again"),
+    "acknowledge": (lambda task: task.is_terminal, "Only the flags of a task that has ended can be cleared"),
     "event": (_could_go_on, "Only a task that could still go on takes events"),
 }
 

@@ -1,16 +1,19 @@
 """Freezing a table as a workflow's next version."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import transaction
 
+from agentflow.engine import child_only
 from agentflow.machine.actions import registry
-from agentflow.machine.checks import check, dropped_policies
+from agentflow.machine.checks import check
 from agentflow.machine.findings import BadTable, Finding, locate
 from agentflow.machine.formats import Source
 from agentflow.machine.program import Program
+from agentflow.machine.table import Table
 from agentflow.machine.values import digest
+from agentflow.machine.weakening import weakenings
 from agentflow.records import audit
 from agentflow.records.models import Workflow, WorkflowVersion
 from agentflow.records.models.workflow import program_of
@@ -24,27 +27,54 @@ class Published:
     warnings: list[Finding]
 
 
+def findings_for(table: Table, current: Program | None) -> tuple[list[Finding], list[Finding]]:
+    """Those of the checks, and where it is weaker than the current version."""
+    findings = check(table, registry)
+    if any(finding.is_error for finding in findings):
+        return findings, []
+    program = Program.freeze(table, registry)
+    return [*findings, *child_only.findings(program)], weakenings(current, program) if current else []
+
+
 @transaction.atomic
-def publish(source: Source, *, by: AbstractBaseUser | None = None, comment: str = "") -> Published:
+def publish(
+    source: Source, *, by: AbstractBaseUser | None = None, comment: str = "", allow_weaker: bool = False
+) -> Published:
     """New tasks take the version from now on; running ones keep theirs. Raises `BadTable`."""
     table = source.table
     workflow, _ = Workflow.objects.select_for_update(no_key=True).get_or_create(name=table.name)
     current = workflow.current
-    before = program_of(current.pk).table if current else None
+    before = program_of(current.pk) if current else None
     if before and not source.has_settings:
         # A file of rows must not wipe out the gates' policies.
-        table = before.model_copy(update={"rows": table.rows})
-    findings = locate([*check(table, registry), *dropped_policies(before, table)], source.lines)
+        table = before.table.model_copy(update={"rows": table.rows})
+    findings, weaker = (locate(found, source.lines) for found in findings_for(table, before))
     if errors := [finding for finding in findings if finding.is_error]:
         raise BadTable(*errors)
-    definition = Program.freeze(table, registry).to_json()
-    if current and current.definition == definition:
+    if weaker and not allow_weaker:
+        remedy = (
+            "This table protects less than the current version. "
+            "If that is meant, confirm it in the editor, or publish with --allow-weaker."
+        )
+        raise BadTable(*(replace(finding, is_error=True) for finding in weaker), Finding((), remedy))
+    program = Program.freeze(table, registry)
+    definition = program.to_json()
+    if current and before and before.to_json() == definition:
         return Published(current, False, findings)
     number = current.number + 1 if current else 1
     version = workflow.versions.create(
         number=number, definition=definition, published_by=audit.actor_name(by)
     )
     workflow.current, workflow.revision = version, workflow.revision + 1
+    workflow.child_workflows = child_only.child_workflows(program)
     workflow.save()
-    audit.record_system(by, "publish", table.name, version=number, digest=digest(definition), comment=comment)
-    return Published(version, True, findings)
+    audit.record_system(
+        by,
+        "publish",
+        table.name,
+        version=number,
+        digest=digest(definition),
+        comment=comment,
+        weakens=[str(finding).removeprefix("warning: ") for finding in weaker] or None,
+    )
+    return Published(version, True, [*findings, *weaker])

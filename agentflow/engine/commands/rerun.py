@@ -6,9 +6,10 @@ from django.contrib.auth.base_user import AbstractBaseUser
 
 from agentflow.engine.commands.command import commanded, require_moment
 from agentflow.engine.commands.start import Kin, start_once
-from agentflow.engine.vault import SecretUnavailable
-from agentflow.machine.errors import Conflict
+from agentflow.machine.errors import Conflict, Forbidden
+from agentflow.machine.provenance import PARENT
 from agentflow.records.audit import actor_name
+from agentflow.records.encryption import SecretUnavailable
 from agentflow.records.models import STANDING, Task
 
 
@@ -27,8 +28,15 @@ def rerun(
         require_moment("rerun", old)
         if not repeat_effects:
             refuse_to_repeat(old)
+        first = change.history[0]
+        is_approved = PARENT in first.provenance.bindings
+        if is_approved and input is not None:
+            raise Forbidden(
+                "A gate of its parent's approved this task's input, so it cannot be given another."
+            )
+        given = first.context if input is None else input
         try:
-            given = change.vault.reveal(change.history[0].context) if input is None else input
+            change.vault.reveal(given)
         except SecretUnavailable as error:
             raise Conflict(
                 f"The task cannot be run again on its old input, so give a new one. {error}"
@@ -40,7 +48,16 @@ def rerun(
         kin["requester_id"] = old.requester_id or (by.pk if by else None)
         is_author = by is not None and input is not None and by.pk != kin["requester_id"]
         kin["authors"] = list(dict.fromkeys([*old.authors, *([str(by.pk)] if by and is_author else [])]))
-        new, _ = start_once(old.workflow.name, given, thread_id=None, by=by, budget=old.budget, kin=kin)
+        new, _ = start_once(
+            old.workflow.name,
+            given,
+            thread_id=None,
+            by=by,
+            budget=old.budget,
+            kin=kin,
+            secrets=change.vault,
+            is_approved=is_approved,
+        )
         change.audit(
             actor_name(by), "rerun", new.thread_id, comment=reason, repeat_effects=repeat_effects or None
         )

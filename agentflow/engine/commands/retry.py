@@ -16,6 +16,7 @@ from agentflow.machine.actions import registry
 from agentflow.machine.errors import Conflict, Invalid
 from agentflow.machine.events import Event
 from agentflow.machine.inputs import check_changes
+from agentflow.machine.misspellings import refuse_misspelt
 from agentflow.machine.snapshot import RESUMABLE, Next, Snapshot
 from agentflow.machine.transition import transition
 from agentflow.machine.values import plain_object
@@ -65,6 +66,7 @@ def _rewind(change: Change, actor: str, reason: str, how: Rewind) -> None:
     data = {"checkpoint": checkpoint, "context": change.vault.seal(correction)}
     event = Event(events.RETRY, data, actor, reason)
     resumed = _where_it_resumes(change, event)
+    refuse_misspelt(change.program, registry, correction, resumed.context, "context")
     if resumed.next != Next.ROW_ACTION:
         check_changes(change.program, registry, resumed.state, correction, "context")
     choices = {str(effect_id): choice for effect_id, choice in (how.get("effects") or {}).items()}

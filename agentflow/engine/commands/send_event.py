@@ -10,6 +10,7 @@ from agentflow.engine.commands.command import require_moment, require_reason
 from agentflow.machine import events
 from agentflow.machine.actions import registry
 from agentflow.machine.errors import Conflict, Invalid, TooLarge, did_you_mean
+from agentflow.machine.event_data import why_dropped
 from agentflow.machine.events import Event
 from agentflow.machine.inputs import check_changes
 from agentflow.machine.program import Program
@@ -58,7 +59,7 @@ def send_event(
             _check_data(change, event, given)
             change.apply(event, id=id, outside=True)
             return "delivered"
-        _require_room_later(change, name)
+        _require_room_later(change, event)
         change.task.held += 1
         change.audit(
             event.by, "hold_event", name, id=record.event_id, data=digest(event.data), comment=reason
@@ -88,25 +89,32 @@ def _is_awaited(change: Change, event: Event) -> bool:
 
 def _check_data(change: Change, event: Event, given: Data) -> None:
     """Refused now, it can be sent again with the same id. Accepted, it would fail the task."""
+    if why := why_dropped(change.program, change.snapshot.state, event):
+        raise Invalid(why)
     after = change.after(event)
     if after.next == Next.WORK:
         accepts = change.program.settings(change.snapshot.state).accepts
         merged = {
-            key: given[key] for key in accepts if key in given and after.context[key] is event.data[key]
+            key: given[key] for key in accepts if key in given and after.context.get(key) is event.data[key]
         }
         check_changes(change.program, registry, after.state, merged, "data")
 
 
-def _require_room_later(change: Change, name: str) -> None:
-    program, now = change.program, change.snapshot
+def _require_room_later(change: Change, event: Event) -> None:
+    program, now, name = change.program, change.snapshot, event.name
     start = [row.next for _, row in program.exits(now.state) if row.next in program.states]
     if now.resume and not now.resume.overcome:
         start.append(now.resume.state)
-    if not any(
-        program.rows(state, name) and name in program.events_in(state) for state in program.reachable(*start)
+    later = sorted(program.reachable(*start))
+    if not (
+        waiting := [
+            state for state in later if program.rows(state, name) and name in program.events_in(state)
+        ]
     ):
         raise Conflict(
             f"The task is in {now.state}, where no row accepts this {name}, and no later state waits for it."
         )
+    if all(why := [why_dropped(program, state, event) for state in waiting]):
+        raise Invalid(why[0])
     if change.task.held >= MAX_HELD:
         raise TooLarge(f"The task already holds {MAX_HELD} events, which is the limit.")

@@ -1,6 +1,7 @@
 """Starting a task."""
 
 import re
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any, TypedDict
 from uuid import UUID, uuid4, uuid5
@@ -9,14 +10,19 @@ from django.contrib.auth.base_user import AbstractBaseUser
 from django.db.models import Exists, QuerySet, TextField
 
 from agentflow.engine.change import Change
+from agentflow.engine.child_only import parent_versions, require_startable
 from agentflow.engine.clock import Clock, ClockTimestamp
-from agentflow.engine.write import Fenced
+from agentflow.engine.vault import Vault
+from agentflow.engine.write import Fenced, Write
 from agentflow.machine.actions import registry
 from agentflow.machine.errors import Conflict, Invalid, did_you_mean
 from agentflow.machine.inputs import check_input
+from agentflow.machine.provenance import PARENT, Binding, Provenance
 from agentflow.machine.snapshot import Snapshot
-from agentflow.machine.values import digest, plain_object, storable_text
+from agentflow.machine.values import Data, digest, plain_object, same, storable_text
+from agentflow.records import checkpoints
 from agentflow.records.audit import actor_name
+from agentflow.records.encryption import SecretUnavailable
 from agentflow.records.models import Task, Workflow
 from agentflow.records.models.workflow import digest_of
 from agentflow.records.prepared import Given, Prepared
@@ -60,8 +66,14 @@ def start_once(
     by: AbstractBaseUser | None,
     budget: Amount | None,
     kin: Kin | None = None,
+    secrets: Vault | None = None,
+    is_approved: bool = False,
 ) -> tuple[Task, bool]:
-    """The task, and whether this call created it."""
+    """The task, and whether this call created it.
+
+    `secrets` is that of the task whose handles the input holds. With `is_approved`, a gate of the
+    parent's binds the input.
+    """
     if thread_id is not None and not (isinstance(thread_id, str) and THREAD_ID.fullmatch(thread_id)):
         raise Invalid(
             "thread_id must be up to 200 letters, digits and . : @ = + - _, and start with a letter or digit."
@@ -80,23 +92,31 @@ def start_once(
     )
     vars(task).update(kin or {})
     change = Change(task, clock)
-    sealed = change.vault.seal(context)
+    sealed = change.vault.seal(change.vault.adopt(context, secrets) if secrets else context)
+    context = secrets.reveal(context) if secrets else context
     task.request_digest = digest([found.name, sealed, limit if limit is None else str(limit)])
     # Looked for first, since a newer version may refuse the input that an older one took.
-    if is_taken and (earlier := _earlier(task)):
+    if is_taken and (earlier := _earlier(task, context)):
         return earlier, False
-    check_input(change.program, registry, context)
+    if task.parent_id is None:
+        require_startable(change.program, vars(found)["parents"])
+    try:
+        check_input(change.program, registry, context)
+    except Invalid as refusal:
+        raise Invalid(change.vault.scrub_message(str(refusal))) from None
     detail = {
         "input": digest(sealed),
         "thread_id": task.thread_id,
         "table": digest_of(task.version_id),
         **{name: relative.thread_id for name in ("rerun_of", "parent") if (relative := getattr(task, name))},
     }
-    change.move(Snapshot(change.program.initial, sealed), "start", actor_name(by), **detail)
+    bindings = {PARENT: Binding(at=0, shown=list(sealed))} if is_approved else {}
+    first = Snapshot(change.program.initial, sealed, provenance=Provenance(bindings=bindings))
+    change.move(first, "start", actor_name(by), **detail)
     try:
         change.commit()
     except Fenced:
-        return _earlier(task) or task, False
+        return _earlier(task, context) or task, False
     return task, True
 
 
@@ -109,7 +129,9 @@ _by_name = Prepared(
         _published()
         .filter(name=Given(1, TextField()))
         .annotate(
-            clock=ClockTimestamp(), is_taken=Exists(Task.objects.filter(thread_id=Given(2, TextField())))
+            clock=ClockTimestamp(),
+            is_taken=Exists(Task.objects.filter(thread_id=Given(2, TextField()))),
+            parents=parent_versions(),
         )
     )
 )
@@ -124,13 +146,27 @@ def find_workflow(name: str, thread_id: str = "") -> tuple[Workflow, Clock, bool
     return found, Clock(found.clock), found.is_taken
 
 
-def _earlier(task: Task) -> Task | None:
+def _earlier(task: Task, context: Data) -> Task | None:
     earlier = Task.objects.filter(thread_id=task.thread_id).first()
-    if earlier and (earlier.request_digest, earlier.requester_id) != (task.request_digest, task.requester_id):
+    if earlier and not _is_same_request(earlier, task, context):
         raise Conflict(
             f"The thread id {task.thread_id} belongs to a task that was started with another request."
         )
     return earlier
+
+
+def _is_same_request(earlier: Task, task: Task, context: Data) -> bool:
+    if any(
+        getattr(earlier, name) != getattr(task, name) for name in ("requester_id", "workflow_id", "budget")
+    ):
+        return False
+    if earlier.request_digest == task.request_digest:
+        return True
+    # Handles differ once the secret key has changed, or the table's list of secrets has.
+    with suppress(SecretUnavailable):
+        first = None if earlier.pruned_at else checkpoints.around(earlier, 0)[1].context
+        return same(Vault(Write(earlier)).reveal(first), context)
+    return False
 
 
 def _budget(given: Amount | None) -> Decimal | None:

@@ -1,14 +1,16 @@
 """The checks that make a table safe to run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from agentflow.machine.actions import AnyAction
+from agentflow.machine.calls import relies_on_context
+from agentflow.machine.checks.changes import check_changes
 from agentflow.machine.checks.expressions import check_expressions
 from agentflow.machine.checks.grants import check_grants
 from agentflow.machine.checks.outside import check_outside
 from agentflow.machine.checks.paths import check_paths
 from agentflow.machine.checks.rows import check_rows
-from agentflow.machine.checks.secrets import check_secrets
+from agentflow.machine.checks.secrets import check_secret_use, check_secrets
 from agentflow.machine.checks.states import check_states
 from agentflow.machine.findings import Finding
 from agentflow.machine.program import Program
@@ -19,9 +21,11 @@ def check(table: Table, registry: Mapping[str, AnyAction]) -> list[Finding]:
     """Errors and warnings. A stage runs only if those before it found no error, which it would echo."""
     program = Program.freeze(table, registry)
     stages = (
-        lambda: (*check_rows(program, registry), *check_expressions(table), *check_secrets(table)),
+        lambda: (*check_rows(program, registry), *check_expressions(table)),
         lambda: check_states(program, registry),
+        lambda: check_secrets(program, registry),
         lambda: (*check_paths(program), *check_grants(program, registry), *check_outside(program)),
+        lambda: check_changes(program, registry),
     )
     findings: list[Finding] = []
     for stage in stages:
@@ -31,9 +35,16 @@ def check(table: Table, registry: Mapping[str, AnyAction]) -> list[Finding]:
     return list(dict.fromkeys(findings))
 
 
-def dropped_policies(before: Table | None, table: Table) -> list[Finding]:
-    """A warning for each gate whose policy was in the table that this one replaces, and is not in it."""
-    kept = {state for state, settings in table.states.items() if settings.approval}
-    had = [state for state, settings in before.states.items() if settings.approval] if before else []
-    message = "The current version has a policy for this gate, and this table drops it."
-    return [Finding(("states", state), message, is_error=False) for state in had if state not in kept]
+def foreseen_stops(program: Program, registry: Mapping[str, AnyAction]) -> Iterator[Finding]:
+    """For a stored version, which may be older than a check: where its tasks will be stopped."""
+    yield from check_secret_use(program)
+    yield from check_grants(program, registry)
+    yield from check_changes(program, registry)
+    for n, row in enumerate(program.table.rows):
+        params = program.work[row.state].params if program.is_work(row) else row.params
+        if row.action in registry and (names := relies_on_context(program, registry[row.action], params)):
+            message = (
+                f"{row.action} no longer takes {', '.join(names)} from the context, so a task with "
+                "such a key stops here. Give those that it needs under `with`."
+            )
+            yield Finding(("transitions", n, "with"), message)

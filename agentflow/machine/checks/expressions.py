@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from agentflow.machine.errors import did_you_mean
-from agentflow.machine.expressions import FUNCTIONS, ExpressionError, compile_expression, placeholders
-from agentflow.machine.findings import Finding, Path
+from agentflow.machine.expressions import FUNCTIONS, ExpressionError, compile_expression
+from agentflow.machine.findings import Finding
 from agentflow.machine.scope import VARIABLES
+from agentflow.machine.sources import expressions_in
 from agentflow.machine.table import Table
 
 # Each level is several frames of Python's stack.
@@ -16,7 +17,9 @@ MAX_GUARD_CHAIN = 20
 def check_expressions(table: Table) -> Iterator[Finding]:
     known = {*VARIABLES, *table.guards}
     findings = [
-        Finding(path, problem) for path, source in _sources(table) for problem in _problems(source, known)
+        Finding(path, problem)
+        for path, source in expressions_in(table)
+        for problem in _problems(source, known)
     ]
     yield from findings
     for name in table.guards:
@@ -25,29 +28,6 @@ def check_expressions(table: Table) -> Iterator[Finding]:
             yield Finding(("guards", name), message)
     if not findings:
         yield from _check_guard_chains(table)
-
-
-def _sources(table: Table) -> Iterator[tuple[Path, str]]:
-    yield from ((("guards", name), source) for name, source in table.guards.items())
-    for n, row in enumerate(table.rows):
-        if row.guard:
-            yield ("transitions", n, "guard"), row.guard
-        yield from ((("transitions", n, "with", name), source) for name, source in row.params.items())
-        yield from ((("transitions", n, "set", name), source) for name, source in row.sets.items())
-    for state, settings in table.states.items():
-        if policy := settings.approval:
-            place = ("states", state, "approval")
-            yield from (((*place, "title"), source) for source in placeholders(policy.title))
-            yield from (((*place, "rules", n, "when"), rule.when) for n, rule in enumerate(policy.rules))
-        if children := settings.children:
-            yield from (
-                (("states", state, "children", "each"), source) for source in [children.each] if source
-            )
-            yield from (
-                (("states", state, "children", "with"), source) for source in children.params.values()
-            )
-        if settings.ask:
-            yield from ((("states", state, "ask", "prompt"), s) for s in placeholders(settings.ask.prompt))
 
 
 def _problems(source: str, known: set[str]) -> Iterator[str]:

@@ -8,51 +8,50 @@ from collections.abc import Iterator, Mapping
 
 from agentflow.machine import events
 from agentflow.machine.actions import AnyAction
-from agentflow.machine.expressions import compile_expression
+from agentflow.machine.binding.paths import rows_after
+from agentflow.machine.calls import Argument, arguments_at
 from agentflow.machine.findings import Finding
 from agentflow.machine.program import Program
-from agentflow.machine.table import TOOL, Row
+from agentflow.machine.reads import Reads, combined
+from agentflow.machine.table import Row
 
 # A state, and the gate whose grant a task there would hold ("" for none).
 Position = tuple[str, str]
 
 
 def check_grants(program: Program, registry: Mapping[str, AnyAction]) -> Iterator[Finding]:
-    exits = {state: list(program.exits(state)) for state in program.states}
+    named = {state: program.settings(state).approved_by or ("",) for state in program.states}
     reported = set()
-    for required in sorted({program.settings(state).approved_by for state in program.states}):
-        came_from = _explore(program, exits, required)
+    for required in sorted({gate for gates in named.values() for gate in gates}):
+        came_from = _explore(program, required)
         for position in came_from:
             state, gate = position
-            if program.settings(state).approved_by != required:
-                continue
-            for n, row in exits[state]:
+            for n, row in program.exits(state) if required in named[state] else ():
                 # Whether a tool needs approval depends on the one chosen, so the engine alone can tell.
-                if row.action in ("", TOOL) or n in reported:
-                    continue
-                if not program.needs_approval(state, registry[row.action]):
+                action = registry.get(row.action)
+                if n in reported or not (
+                    action and (action.needs_approval or (required and action.effect != "none"))
+                ):
                     continue
                 is_work = program.is_work(row)
                 held = gate if is_work else _after(row, state, gate, required)
-                params = program.work[state].params if is_work else row.params
-                if problem := _problem(program, registry[row.action], params, held, required):
+                arguments = arguments_at(program, state, None if is_work else n, action)
+                if problem := _problem(program, action, arguments, held, required):
                     reported.add(n)
                     path = _path(came_from, position)
                     yield Finding(("transitions", n, "action"), f"{problem} Path: {path}.")
 
 
-def _explore(
-    program: Program, exits: Mapping[str, list[tuple[int, Row]]], required: str
-) -> dict[Position, tuple[Position, str] | None]:
+def _explore(program: Program, required: str) -> dict[Position, tuple[Position, str] | None]:
     start = (program.initial, "")
     came_from: dict[Position, tuple[Position, str] | None] = {start: None}
-    queue = deque([start])
+    queue, states = deque([start]), set(program.states)
     while queue:
         state, gate = position = queue.popleft()
-        for _, row in exits[state]:
+        for _, row in program.exits(state):
             held = _after(row, state, gate, required)
             reached = (row.next, "" if held == row.next else held)  # Entering a gate voids its grant.
-            if row.next in exits and reached not in came_from:
+            if row.next in states and reached not in came_from:
                 came_from[reached] = (position, row.event)
                 queue.append(reached)
     return came_from
@@ -62,16 +61,29 @@ def _after(row: Row, state: str, gate: str, required: str) -> str:
     return state if row.event == events.APPROVE and required in ("", state) else gate
 
 
-def _problem(program: Program, action: AnyAction, params: Mapping[str, str], gate: str, required: str) -> str:
+def _problem(program: Program, action: AnyAction, arguments: list[Argument], gate: str, required: str) -> str:
     if not gate:
         which = f"the approve row of {required}" if required else "any gate's approve row"
         return f"{action.name} needs approval, and can be reached without {which}."
     subject = program.policy(gate).subject
-    needed = {name for name in action.signature.required if name not in params}
-    needed = needed.union(*(compile_expression(source).context_keys for source in params.values()))
-    if subject is not None and (hidden := sorted(needed - set(subject))):
+    needed = combined(each.reads(program) for each in arguments if each.source or not each.is_optional)
+    if subject is not None and (hidden := sorted(_not_shown(program, gate, needed, set(subject)))):
         return f"{gate} does not show {', '.join(hidden)}, which {action.name} uses. Add it to the subject."
     return ""
+
+
+def _not_shown(program: Program, gate: str, needed: Reads, shown: set[str]) -> frozenset[str]:
+    """The page also shows what a `set` works out from the subject, and the table may choose a part of it."""
+    if needed.keys <= shown:
+        return frozenset()
+    sets = [
+        (key, program.reads(source))
+        for _, row in rows_after(program, gate)
+        for key, source in row.sets.items()
+    ]
+    while more := {key for key, reads in sets if reads.values and reads.values <= shown} - shown:
+        shown |= more
+    return (needed.values - shown) | needed.indexes.difference(shown, (key for key, _ in sets))
 
 
 def _path(came_from: Mapping[Position, tuple[Position, str] | None], position: Position) -> str:

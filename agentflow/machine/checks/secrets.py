@@ -1,24 +1,86 @@
-"""A secret enters the context only by a route that seals it."""
+"""A secret enters the context only by a route that seals it, and no expression looks into one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+from agentflow.machine.actions import AnyAction
+from agentflow.machine.expressions import SECRET_RULE, compile_expression
 from agentflow.machine.findings import Finding
-from agentflow.machine.table import EVERYTHING, Table
+from agentflow.machine.misspellings import closest, table_reads
+from agentflow.machine.program import Program
+from agentflow.machine.secret_use import SecretMisused, secrets_passed_on
+from agentflow.machine.secrets import is_credential, is_listed
+from agentflow.machine.sources import expressions_in
+from agentflow.machine.table import EVERYTHING
+
+_A_HANDLE = f"secret:{'0' * 32}"
+_REMEDY = "A secret can come from the input, an action's result or an outside event."
 
 
-def check_secrets(table: Table) -> Iterator[Finding]:
-    remedy = "A secret can come from the input, an action's result or an outside event."
+def check_secrets(program: Program, registry: Mapping[str, AnyAction]) -> Iterator[Finding]:
+    table, read = program.table, table_reads(program, registry).keys
+    for name in table.secret:
+        others = [key for key in read if not is_listed(key, table.secret)]
+        if not any(is_listed(key, [name]) for key in read) and (meant := closest(name, others)):
+            yield Finding(
+                ("secret",), f"Nothing reads {name}, and {meant} is not secret. Did you mean {meant!r}?"
+            )
+    yield from _check_entries(program)
+    yield from check_secret_use(program)
+
+
+def check_secret_use(program: Program) -> Iterator[Finding]:
+    """A key that only has a credential's name may hold something else, so its use gets a warning."""
+    names = program.all_reads.keys | program.all_reads.data
+    listed = _with_copies(program, (key for key in names if is_listed(key, program.table.secret)))
+    likely = _with_copies(program, {*listed, *filter(is_credential, names)})
+    for path, source in expressions_in(program.table) if likely else ():
+        # Only these hand a value on. Anywhere else it is tested, counted through or shown.
+        may_pass = "with" in path[2:4] or "set" in path[2:3]
+        for keys in (listed, likely):
+            passes = _passes_on(source, keys)
+            if passes is None or (passes and not may_pass):
+                yield Finding(path, f"`{source}` uses a secret. {SECRET_RULE}", is_error=keys is listed)
+                break
+
+
+def _check_entries(program: Program) -> Iterator[Finding]:
+    table = program.table
     for n, row in enumerate(table.rows):
-        for key in row.sets:
-            if key in table.secret:
-                yield Finding(("transitions", n, "set", key), f"This would be stored in the clear. {remedy}")
+        for key, source in row.sets.items():
+            reads = program.reads(source)
+            secret = [
+                name
+                for name in reads.keys | reads.data
+                if is_listed(name, table.secret) or is_credential(name)
+            ]
+            if is_listed(key, table.secret) and not _passes_on(source, secret):
+                yield Finding(("transitions", n, "set", key), f"This would be stored in the clear. {_REMEDY}")
     for state, settings in table.states.items():
         typed = {("approval", "editable"): settings.approval.editable if settings.approval else ()}
         typed["ask", "into"] = (settings.ask.into,) if settings.ask else ()
         for place, paths in typed.items():
-            if any(
-                path.split(".")[0] in (*table.secret, *[EVERYTHING] * bool(table.secret)) for path in paths
-            ):
+            keys = [path.split(".")[0] for path in paths]
+            if table.secret and any(key == EVERYTHING or is_listed(key, table.secret) for key in keys):
                 yield Finding(
-                    ("states", state, *place), f"What people type here is not kept secret. {remedy}"
+                    ("states", state, *place), f"What people type here is not kept secret. {_REMEDY}"
                 )
+
+
+def _with_copies(program: Program, secret: Iterable[str]) -> set[str]:
+    """With the keys that a `set` makes a secret of."""
+    keys = set(secret)
+    sets = [item for row in program.table.rows for item in row.sets.items()]
+    while keys and (
+        more := {key for key, source in sets if _A_HANDLE in (_passes_on(source, keys) or ())} - keys
+    ):
+        keys |= more
+    return keys
+
+
+def _passes_on(source: str, keys: Iterable[str]) -> list[object] | None:
+    """The secrets in its result if these keys hold some, or None if it looks into one."""
+    data = dict.fromkeys(keys, _A_HANDLE)
+    try:
+        return secrets_passed_on(compile_expression(source).tree, {"context": data, "event": {"data": data}})
+    except SecretMisused:
+        return None

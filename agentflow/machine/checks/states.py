@@ -108,6 +108,7 @@ def _check_settings(program: Program, registry: Mapping[str, AnyAction], state: 
     applies = {
         "deadline": kind in (*_WAITING, Kind.CHILDREN),
         "accepts": kind in _WAITING,
+        "ignores": kind in _WAITING,
         "approval": kind == Kind.GATE,
     }
     for name, fits in (applies | {"tools": uses_tools}).items():
@@ -120,10 +121,10 @@ def _check_settings(program: Program, registry: Mapping[str, AnyAction], state: 
             yield Finding(
                 ("states", state, "tools"), f"There is no action {tool!r}.{did_you_mean(tool, registry)}"
             )
-    if settings.approved_by and program.kind(settings.approved_by) != Kind.GATE:
-        gates = [name for name in program.states if program.kind(name) == Kind.GATE]
-        message = f"There is no gate {settings.approved_by!r}.{did_you_mean(settings.approved_by, gates)}"
-        yield Finding(("states", state, "approved_by"), message)
+    for gate in settings.approved_by or ():
+        if gate not in program.gates:
+            message = f"There is no gate {gate!r}.{did_you_mean(gate, program.gates)}"
+            yield Finding(("states", state, "approved_by"), message)
     policy = program.policy(state)
     for path in policy.editable:
         if policy.subject is not None and path.split(".")[0] not in (*policy.subject, EVERYTHING):
@@ -150,6 +151,9 @@ def _warn_of_actions(program: Program, registry: Mapping[str, AnyAction]) -> Ite
                 message = (
                     f"{name} has no check, so a person must settle any attempt whose outcome is unknown."
                 )
+                yield Finding(place, message, is_error=False)
+            elif action.settle is None:
+                message = f"{name} has no `settle`, so a person must rule out what its check does not find."
                 yield Finding(place, message, is_error=False)
             if not action.undoer:
                 yield Finding(

@@ -1,6 +1,7 @@
 """Reading a table from a file."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
@@ -37,6 +38,7 @@ _TEXT_READERS = {
     ".md": read_markdown,
 }
 SUFFIXES = (*_TEXT_READERS, ".xlsx")
+_NEVER_BLANK = {"groups": "to let every approver decide", "quorum": "if one approval is enough"}
 # Copied along with a table from a chat or a wiki.
 _CODE_FENCE = re.compile(r"\A(\s*)```\w*(.*)```\s*\Z", re.DOTALL)
 
@@ -98,12 +100,27 @@ def validate(document: dict[str, Any], lines: dict[Path, int]) -> Table:
         raise BadTable(Finding((), "The table has no rows."))
     if isinstance(rows, list) and len(rows) > MAX_ROWS:
         raise BadTable(Finding((), f"The table has {len(rows):,} rows, and the limit is {MAX_ROWS:,}."))
+    if blank := list(_blank_settings(document.get("states"), ("states",))):
+        raise BadTable(*locate(blank, lines))
     try:
         return Table.from_json(document)
     except ValidationError as error:
         # When every row is refused, pydantic also complains that no rows are left.
         problems = [p for p in error.errors() if p["type"] != "too_short" or not p["input"]]
         raise BadTable(*locate((Finding(p["loc"], _explain(p)) for p in problems), lines)) from None
+
+
+def _blank_settings(part: Any, path: Path) -> Iterator[Finding]:
+    """Elsewhere a blank means the default. Here the default lets any one approver decide."""
+    items = part.items() if isinstance(part, dict) else enumerate(part) if isinstance(part, list) else ()
+    for key, value in items:
+        if key not in _NEVER_BLANK or len(path) < 3 or path[2] not in ("approval", "ask"):
+            yield from _blank_settings(value, (*path, key)) if len(path) < 5 else ()
+            continue
+        names = value if isinstance(value, list) else [value]
+        # Only a rule has a reason to say `groups: []`, which sets the gate's own groups aside.
+        if any(name is None or not str(name).strip() for name in names) or not (names or "rules" in path[3:]):
+            yield Finding((*path, key), f"This is blank. Fill it in, or leave it out {_NEVER_BLANK[key]}.")
 
 
 def _explain(problem: ErrorDetails) -> str:

@@ -26,6 +26,7 @@ _COLUMNS = {heading: column for column, headings in _HEADINGS.items() for headin
 _REQUIRED = ("state", "event", "next")
 _BLANKS = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "none", "n/a", "ninguna", "ninguno"}
 _FORMULA = re.compile(r"[=+@-]")
+_MAPPING = re.compile(r"\{\s*\w+\s*:.*\}", re.S)
 _CEL_STRING = re.compile(r"'[=+@-][^']*'\s*(==|!=|in\b)")
 
 
@@ -116,8 +117,8 @@ def _columns(headings: list[str], line: int | None) -> list[str | None]:
     for heading, column in zip(headings, columns, strict=True):
         if column and columns.count(column) > 1:
             raise BadTable(Finding((), f"There are two {column.capitalize()} columns.", line=line))
-        # Keeping a misspelt Guard column as remarks would silently remove every guard.
-        if not column and (hint := did_you_mean(heading.strip(), set(absent) - {"With", "Set"})):
+        # Keeping a misspelt Guard or Set column as remarks would silently remove all that it says.
+        if not column and (hint := _meant(heading.strip(), absent)):
             raise BadTable(Finding((), f"There is no column {heading.strip()!r}.{hint}", line=line))
     remarks = [heading.strip() for heading, column in zip(headings, columns, strict=True) if not column]
     needed = (*_REQUIRED, "guard", "action") if any(remarks) else _REQUIRED
@@ -127,12 +128,23 @@ def _columns(headings: list[str], line: int | None) -> list[str | None]:
     return columns
 
 
+def _meant(heading: str, absent: list[str]) -> str:
+    """Many a heading for remarks is faintly like With or Set, so those two must be a near match."""
+    nearly = [column.capitalize() for column in _HEADINGS if heading.casefold() == f"{column}s"]
+    return did_you_mean(heading, nearly) or did_you_mean(heading, set(absent) - {"With", "Set"})
+
+
 def _row(columns: list[str | None], cells: list[str], index: int, line: int) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for column, cell in zip(columns, map(str.strip, cells), strict=False):
         if cell.casefold() in _BLANKS:
             continue
         cell = _unmarked(cell)
+        if column is None and _MAPPING.fullmatch(cell):
+            message = (
+                f"{cell[:60]} is in a column of remarks, where it does nothing. Head the column With or Set."
+            )
+            raise BadTable(Finding(("transitions", index), message, line=line))
         if column is None:
             row["notes"] = f"{row['notes']}; {cell}" if "notes" in row else cell
         elif column in ("with", "set"):

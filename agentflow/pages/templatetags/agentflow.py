@@ -12,7 +12,7 @@ from django.utils.timesince import timesince
 from django.utils.translation import gettext as _
 
 from agentflow.accounts import access, locales
-from agentflow.accounts.roles import User
+from agentflow.accounts.roles import User, owns_users
 from agentflow.machine.text import spell_out
 from agentflow.pages import diffs, fields
 from agentflow.pages.abridging import abridge
@@ -23,6 +23,7 @@ register.filter("abridged", abridge)
 register.filter("label", fields.label)
 register.filter("diff", diffs.render)
 register.filter("exactly", locales.exactly)
+register.simple_tag(owns_users)
 
 
 @register.filter

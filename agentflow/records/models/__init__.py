@@ -3,11 +3,12 @@ from agentflow.records.models.batch import Batch, BatchItem, ItemStatus
 from agentflow.records.models.checkpoint import Checkpoint
 from agentflow.records.models.effect import STANDING, Choice, Effect, EffectStatus, Grant
 from agentflow.records.models.file import FileSave, StoredFile
+from agentflow.records.models.installation import Installation
 from agentflow.records.models.outside_event import OutsideEvent
 from agentflow.records.models.pause import Pause
 from agentflow.records.models.secret import Secret
 from agentflow.records.models.span import OutsideSpan, Span
-from agentflow.records.models.store import StoreItem
+from agentflow.records.models.store import StoreItem, StoreNamespace, StoreWrite
 from agentflow.records.models.task import Goal, Status, Task
 from agentflow.records.models.webhook import Webhook
 from agentflow.records.models.worker import Worker
@@ -26,6 +27,7 @@ __all__ = [
     "FileSave",
     "Goal",
     "Grant",
+    "Installation",
     "ItemStatus",
     "OutsideEvent",
     "OutsideSpan",
@@ -34,6 +36,8 @@ __all__ = [
     "Span",
     "Status",
     "StoreItem",
+    "StoreNamespace",
+    "StoreWrite",
     "StoredFile",
     "SystemChain",
     "Task",

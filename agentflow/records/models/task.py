@@ -113,6 +113,8 @@ class Task(HasLifecycle):
     # For each action, the highest run with a row in the ledger. Past it, there is nothing to look up.
     reached = JSONText(default=dict)
 
+    # Without any, no step has to look for them.
+    has_secrets = models.BooleanField(default=False)
     # How many outside events wait for a later state.
     held = models.IntegerField(default=0)
 

@@ -1,6 +1,7 @@
 from functools import lru_cache
 from uuid import UUID, uuid4
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Now
 
@@ -16,6 +17,8 @@ class Workflow(models.Model):
     salt = models.UUIDField(default=uuid4)
     # The version that new tasks start on.
     current = models.ForeignKey("WorkflowVersion", models.PROTECT, null=True, related_name="+")
+    # The workflows whose tasks that version starts as children.
+    child_workflows = ArrayField(models.CharField(max_length=100), default=list)
     # Raised by every publish and change to the draft, so that no admin overwrites what they have not seen.
     revision = models.IntegerField(default=0)
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from agentflow.accounts.passwords import set_password_link
+from agentflow.accounts.passwords import require_ours, set_password_link
 from agentflow.accounts.people import find_user
 from agentflow.ops import command
 from agentflow.records import audit
@@ -15,6 +15,7 @@ class Command(command.Command):
         parser.add_argument("name")
 
     def handle(self, *args: Any, **options: Any) -> str:
+        require_ours()
         user = find_user(options["name"])
         audit.record_system(None, "password_link", user.get_username()[:100])
         return set_password_link(user)

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from agentflow.ops import backups, command
+from agentflow.ops import backups, command, keys
 
 
 class Command(command.Command):
@@ -16,10 +16,18 @@ class Command(command.Command):
         parser.add_argument("file", type=Path)
 
     def handle(self, *args: Any, **options: Any) -> str:
-        said = ["Restored. Before you start it, set the old secret key, or copy `secret_key` into the home."]
-        if paused := backups.restore(options["file"]):
+        restored = backups.restore(options["file"])
+        said = ["Restored. All sessions and links have been ended."]
+        if not restored.key_fits:
+            said.append(keys.WRONG_KEY)
+        if restored.tokens:
             said.append(
-                f"These may have run since the backup, and are paused: {', '.join(paused)}. "
+                f"API tokens that may have been revoked since, and are suspended: {restored.tokens:,}. "
+                "Confirm each on the People page, or with `agentflow token NAME --confirm`."
+            )
+        if restored.paused:
+            said.append(
+                f"These may have run since the backup, and are paused: {', '.join(restored.paused)}. "
                 "Check their tasks against each provider, and resume them on the Actions page."
             )
         return "\n".join(said)

@@ -26,6 +26,9 @@ class Command(command.Command):
         publish = verbs.add_parser("publish", help="make it the version that new tasks start on")
         publish.add_argument("file", type=Path)
         publish.add_argument("--name", default="", help="instead of the name in the file, or of the file")
+        publish.add_argument(
+            "--allow-weaker", action="store_true", help="even if it weakens a gate or drops a secret"
+        )
         export = verbs.add_parser("export", help="write the current version to standard output")
         export.add_argument("name")
         export.add_argument("--format", default="yaml", choices=[*FORMATS, "md"])
@@ -41,7 +44,9 @@ class Command(command.Command):
             if options["verb"] == "check":
                 # The file's name matters only when publishing.
                 return self._check(file, formats.load(_read(file), file.name, "table"))
-            return self._publish(file, formats.load(_read(file), file.name, options["name"]))
+            return self._publish(
+                file, formats.load(_read(file), file.name, options["name"]), options["allow_weaker"]
+            )
         except BadTable as bad:
             raise Invalid("\n".join(f"{file}: {finding}" for finding in bad.findings)) from None
 
@@ -52,9 +57,9 @@ class Command(command.Command):
         self._warn(file, findings)
         return f"No errors in {len(source.table.rows)} rows."
 
-    def _publish(self, file: Path, source: formats.Source) -> str:
+    def _publish(self, file: Path, source: formats.Source, allow_weaker: bool) -> str:
         command.require_database()
-        published = engine.publish(source)
+        published = engine.publish(source, allow_weaker=allow_weaker)
         self._warn(file, published.warnings)
         version = f"{source.table.name} version {published.version.number}"
         return f"Published {version}." if published.is_new else f"Nothing has changed since {version}."

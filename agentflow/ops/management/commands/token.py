@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from agentflow.accounts.people import find_user
-from agentflow.accounts.tokens import issue_token, revoke_tokens
+from agentflow.accounts.tokens import confirm_tokens, issue_token, revoke_tokens
 from agentflow.ops import command
 
 
@@ -12,8 +12,14 @@ class Command(command.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("name")
-        parser.add_argument("--revoke", action="store_true", help="revoke all of the user's tokens instead")
+        instead = parser.add_mutually_exclusive_group()
+        instead.add_argument("--revoke", action="store_true", help="revoke all of the user's tokens instead")
+        instead.add_argument(
+            "--confirm", action="store_true", help="let those that a restore suspended work again"
+        )
 
     def handle(self, *args: Any, **options: Any) -> str:
         user = find_user(options["name"])
+        if options["confirm"]:
+            return f"Tokens confirmed: {confirm_tokens(user)}."
         return f"Tokens revoked: {revoke_tokens(user)}." if options["revoke"] else issue_token(user)

@@ -21,7 +21,7 @@ class Command(command.Command):
     def handle(self, *args: Any, **options: Any) -> str:
         if options["file"]:
             return evidence.check(options["file"].read_bytes())
-        command.require_database()
+        command.require_database(fitting_key=False)
         report = verify()
         if report.problems:
             raise Invalid("\n".join(report.problems))

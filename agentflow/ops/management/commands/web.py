@@ -2,6 +2,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 from django.core.wsgi import get_wsgi_application
+from django.db import connection
 from django.urls import reverse
 from gunicorn.app.base import BaseApplication
 
@@ -38,6 +39,9 @@ class Command(command.Command):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
+        # The key has been checked through the pool, whose sockets the forked processes must not share.
+        connection.close()
+        connection.close_pool()  # type: ignore[attr-defined]
         Server(
             bind=options["bind"] or f"127.0.0.1:{options['port']}",
             workers=options["workers"],

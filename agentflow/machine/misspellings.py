@@ -1,0 +1,70 @@
+"""A key that nothing reads, beside a missing one that something does, is taken for a slip of the keyboard."""
+
+import re
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+
+from agentflow.machine.actions import AnyAction
+from agentflow.machine.calls import arguments_at
+from agentflow.machine.errors import Invalid
+from agentflow.machine.program import Program
+from agentflow.machine.reads import Reads, combined
+from agentflow.machine.secrets import is_listed, plain_name
+from agentflow.machine.table import MAX_NAME
+
+# `amuont` is a slip for `amount`, and `account` is not.
+ALIKE = 0.8
+
+
+def refuse_misspelt(
+    program: Program,
+    registry: Mapping[str, AnyAction],
+    given: Iterable[str],
+    present: Iterable[str],
+    place: str,
+) -> None:
+    """`present` is the keys of the context with `given` merged in."""
+    reads = table_reads(program, registry)
+    known = reads.keys.union(program.table.secret)
+    unread = [key for key in given if key not in known and not is_listed(key, program.table.secret)]
+    if reads.all_keys or not unread:
+        return
+    present = set(present)
+    absent = known - present - _supplied_later(program, registry)
+    for wanted in sorted(
+        name for name in absent if name in reads.keys or not _has_spelling_in(name, present)
+    ):
+        if slip := closest(wanted, unread):
+            raise Invalid(f"Nothing reads {place}.{slip}, and {wanted} is missing. Did you mean {wanted!r}?")
+
+
+def closest(name: str, keys: Iterable[str]) -> str:
+    """The key that looks like a slip for `name`, if any does. `line1` is none for `line2`."""
+    plain = {plain_name(key): key for key in keys if len(key) <= MAX_NAME}
+    wanted = plain_name(name)
+    close = get_close_matches(wanted, plain, n=3, cutoff=ALIKE)
+    return next((plain[key] for key in close if key == wanted or _letters(key) != _letters(wanted)), "")
+
+
+def table_reads(program: Program, registry: Mapping[str, AnyAction]) -> Reads:
+    """All that the table's expressions, its actions' parameters and its gates' subjects name."""
+    reads = [program.all_reads]
+    for n, row in enumerate(program.table.rows):
+        if action := registry.get(row.action):
+            arguments = arguments_at(program, row.state, None if program.is_work(row) else n, action)
+            reads += (argument.reads(program) for argument in arguments)
+    return combined(reads)
+
+
+def _supplied_later(program: Program, registry: Mapping[str, AnyAction]) -> set[str]:
+    returned = (registry[name].signature.writes or () for name in program.actions if name in registry)
+    into = (part.into for each in program.table.states.values() for part in (each.ask, each.children) if part)
+    return {*into}.union(*returned)
+
+
+def _has_spelling_in(name: str, keys: Iterable[str]) -> bool:
+    return any(is_listed(key, [name]) for key in keys)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"\d", "", name)

@@ -1,0 +1,30 @@
+"""Every expression in a table, with its place."""
+
+from collections.abc import Iterator
+
+from agentflow.machine.expressions import placeholders
+from agentflow.machine.findings import Path
+from agentflow.machine.table import Table
+
+
+def expressions_in(table: Table) -> Iterator[tuple[Path, str]]:
+    yield from ((("guards", name), source) for name, source in table.guards.items())
+    for n, row in enumerate(table.rows):
+        if row.guard:
+            yield ("transitions", n, "guard"), row.guard
+        yield from ((("transitions", n, "with", name), source) for name, source in row.params.items())
+        yield from ((("transitions", n, "set", name), source) for name, source in row.sets.items())
+    for state, settings in table.states.items():
+        if policy := settings.approval:
+            place = ("states", state, "approval")
+            yield from (((*place, "title"), source) for source in placeholders(policy.title))
+            yield from (((*place, "rules", n, "when"), rule.when) for n, rule in enumerate(policy.rules))
+        if children := settings.children:
+            yield from (
+                (("states", state, "children", "each"), source) for source in [children.each] if source
+            )
+            yield from (
+                (("states", state, "children", "with"), source) for source in children.params.values()
+            )
+        if settings.ask:
+            yield from ((("states", state, "ask", "prompt"), s) for s in placeholders(settings.ask.prompt))

@@ -1,0 +1,67 @@
+"""Settings that would give a password or a prompt away are refused, each with its remedy."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from django.conf import settings
+
+from agentflow.accounts.roles import owns_users
+from agentflow.home import KEY_FILE
+
+SHORTEST_KEY = 32
+
+
+def problems() -> Iterator[str]:
+    """A host project's key and mail server are its own, so there only the AGENTFLOW_ settings count."""
+    public = urlsplit(getattr(settings, "AGENTFLOW_PUBLIC_URL", ""))
+    if public.scheme == "http":
+        yield from _in_the_clear(
+            "Passwords and email links", public.hostname, "Put HTTPS in front of AGENTFLOW_PUBLIC_URL"
+        )
+    model, url, key = (getattr(settings, f"AGENTFLOW_LLM_{name}", "") for name in ("MODEL", "URL", "KEY"))
+    if model and not (url or key):
+        yield (
+            "AGENTFLOW_LLM_MODEL names a model, but not where it runs. "
+            "Set AGENTFLOW_LLM_URL, or AGENTFLOW_LLM_KEY for OpenAI."
+        )
+    if key and urlsplit(url).scheme == "http":
+        yield from _in_the_clear(
+            "AGENTFLOW_LLM_KEY", urlsplit(url).hostname, "Use https:// in AGENTFLOW_LLM_URL"
+        )
+    if not owns_users():
+        return
+    # Not from the settings, where reading it would generate one.
+    if (
+        0
+        < len(os.environ.get("AGENTFLOW_SECRET_KEY") or settings.AGENTFLOW_HOME.recall(KEY_FILE))
+        < SHORTEST_KEY
+    ):
+        yield (
+            f"The secret key is short enough to guess: it needs {SHORTEST_KEY} characters. "
+            "Make AGENTFLOW_SECRET_KEY with `openssl rand -base64 48`, "
+            "and put a key that has been in use in AGENTFLOW_OLD_SECRET_KEYS."
+        )
+    if settings.EMAIL_HOST_PASSWORD and not (settings.EMAIL_USE_TLS or settings.EMAIL_USE_SSL):
+        yield from _in_the_clear(
+            "The mail server's password",
+            settings.EMAIL_HOST,
+            "Use smtp+tls:// or smtp+ssl:// in AGENTFLOW_EMAIL_URL",
+        )
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host.lower() == "localhost" or host.lower().endswith(".localhost")
+
+
+def _in_the_clear(what: str, host: str | None, remedy: str) -> Iterator[str]:
+    allowed = {name.lower() for name in getattr(settings, "AGENTFLOW_PLAINTEXT_HOSTS", ())}
+    if host and not is_loopback(host) and host.lower() not in allowed:
+        yield (
+            f"{what} would reach {host} without TLS. "
+            f"{remedy}, or allow it with AGENTFLOW_PLAINTEXT_HOSTS={host}."
+        )

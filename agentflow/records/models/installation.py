@@ -1,0 +1,14 @@
+from django.db import models
+
+
+class Installation(models.Model):
+    """The one row of facts about this database as a whole."""
+
+    # Names the secret key that it belongs with. Empty until something has started on it.
+    key_mark = models.CharField(max_length=16, default="")
+    # When it was last restored from a backup.
+    restored_at = models.DateTimeField(null=True)
+
+    @classmethod
+    def current(cls) -> "Installation":
+        return cls.objects.filter(pk=1).first() or cls(pk=1)
