@@ -73,9 +73,8 @@ def look():
         page.wait_for_load_state()
         if folder := os.environ.get("SCREENSHOTS"):
             path = Path(folder) / f"{name}-{page.viewport_size['width']}.png"
-            page.screenshot(
-                path=path, full_page=True, caret="initial"
-            )  # To hide it takes a style that we forbid.
+            # Hiding the caret takes an inline style, which the pages forbid.
+            page.screenshot(path=path, full_page=True, caret="initial")
         found = Axe().run(page).response["violations"]
         serious = [(v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")]
         assert (name, serious) == (name, [])
