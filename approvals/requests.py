@@ -3,6 +3,9 @@
 from datetime import datetime, timedelta
 from uuid import UUID
 
+from django.contrib.auth import get_user_model
+
+from agentflow.accounts.roles import GROUP_PREFIX, Role, holders
 from agentflow.engine import webhooks
 from agentflow.engine.write import Write
 from agentflow.machine import events
@@ -17,6 +20,11 @@ DEFAULT_PATIENCE = timedelta(days=1)
 
 
 class RequestGates:
+    def groups(self) -> set[str]:
+        approvers = get_user_model()._default_manager.filter(pk__in=holders(Role.APPROVER))
+        names = approvers.values_list("groups__name", flat=True).distinct()
+        return {name.removeprefix(GROUP_PREFIX) for name in names} - {role.group_name for role in Role}
+
     def opened(self, write: Write, request: Request) -> None:
         approval = draft(write.task, request)
         write.add(approval, *_news("requested", approval, write.task.updated_at))

@@ -10,7 +10,10 @@ from agentflow.records.models import Task
 
 
 class Gates(Protocol):
-    """Both are called just before the write that moves the task."""
+    """`opened` and `closed` are called just before the write that moves the task."""
+
+    def groups(self) -> set[str]:
+        """The groups that have an approver in them."""
 
     def opened(self, write: Write, request: Request) -> None:
         """There may be no transaction, so whatever is to be stored must be added to the write."""

@@ -7,11 +7,11 @@ from typing import Any
 
 from agentflow.machine import events
 from agentflow.machine.actions import AnyAction
+from agentflow.machine.cel.reads import Reads
 from agentflow.machine.errors import Invalid
 from agentflow.machine.events import Event
 from agentflow.machine.expressions import compile_expression, evaluate_all
 from agentflow.machine.program import Program
-from agentflow.machine.reads import Reads
 from agentflow.machine.scope import Scope
 from agentflow.machine.snapshot import Next, Snapshot
 from agentflow.machine.step import Outcome

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from agentflow.machine.cel.reads import Reads, combined
 from agentflow.machine.errors import did_you_mean
 from agentflow.machine.events import Event
 from agentflow.machine.expressions import ExpressionError, placeholders
 from agentflow.machine.program import Program
-from agentflow.machine.reads import Reads, combined
 from agentflow.machine.table import EVERYTHING, Row
 
 

@@ -17,6 +17,11 @@ class Finding:
     line: int | None = None
 
     def __str__(self) -> str:
+        return f"{'error' if self.is_error else 'warning'}: {self.said}"
+
+    @property
+    def said(self) -> str:
+        """Its place and its message."""
         place = [f"line {self.line}"] if self.line else []
         match self.path:
             case ("transitions", int(row), *column):
@@ -24,7 +29,7 @@ class Finding:
             case path:
                 place.append(".".join(str(part + 1 if isinstance(part, int) else part) for part in path))
         prefix = ", ".join(filter(None, place))
-        return f"{'error' if self.is_error else 'warning'}: {prefix}{': ' if prefix else ''}{self.message}"
+        return f"{prefix}: {self.message}" if prefix else self.message
 
 
 class BadTable(Invalid):

@@ -6,9 +6,9 @@ from difflib import get_close_matches
 
 from agentflow.machine.actions import AnyAction
 from agentflow.machine.calls import arguments_at
+from agentflow.machine.cel.reads import Reads, combined
 from agentflow.machine.errors import Invalid
 from agentflow.machine.program import Program
-from agentflow.machine.reads import Reads, combined
 from agentflow.machine.secrets import is_listed, plain_name
 from agentflow.machine.table import MAX_NAME
 

@@ -8,8 +8,8 @@ from typing import Self
 
 from agentflow.machine import events
 from agentflow.machine.actions import AnyAction
+from agentflow.machine.cel.reads import Reads, combined
 from agentflow.machine.expressions import compile_expression, placeholders
-from agentflow.machine.reads import Reads, combined
 from agentflow.machine.sources import expressions_in
 from agentflow.machine.table import ANY_STATE, TOOL, Policy, Row, StateSettings, Table
 from agentflow.machine.values import Data

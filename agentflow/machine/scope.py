@@ -33,6 +33,9 @@ class Scope(Mapping[str, Any]):
             self._values[name] = compile_expression(self._guards[name]).holds(self)
         return self._values[name]
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._values or name in self._guards
+
     def __iter__(self) -> Iterator[str]:
         return iter((*VARIABLES, *self._guards))
 

@@ -1,10 +1,10 @@
-"""Every expression in a table, with its place."""
+"""Every expression and every group in a table, with its place."""
 
 from collections.abc import Iterator
 
 from agentflow.machine.expressions import placeholders
 from agentflow.machine.findings import Path
-from agentflow.machine.table import Table
+from agentflow.machine.table import Policy, Rule, Table
 
 
 def expressions_in(table: Table) -> Iterator[tuple[Path, str]]:
@@ -28,3 +28,16 @@ def expressions_in(table: Table) -> Iterator[tuple[Path, str]]:
             )
         if settings.ask:
             yield from ((("states", state, "ask", "prompt"), s) for s in placeholders(settings.ask.prompt))
+
+
+def groups_in(table: Table) -> Iterator[tuple[Path, str]]:
+    for state, settings in table.states.items():
+        if settings.ask:
+            yield from ((("states", state, "ask", "groups"), group) for group in settings.ask.groups)
+        if policy := settings.approval:
+            parts: dict[Path, Policy | Rule] = {("rules", n): rule for n, rule in enumerate(policy.rules)}
+            for within, part in {(): policy, **parts}.items():
+                place = ("states", state, "approval", *within)
+                yield from (((*place, "groups"), group) for group in part.groups or ())
+                if part.escalate:
+                    yield from (((*place, "escalate", "to"), group) for group in part.escalate.to)

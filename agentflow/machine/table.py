@@ -1,7 +1,6 @@
 """A state table as its author wrote it."""
 
 import re
-from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -14,6 +13,9 @@ from pydantic import (
     model_validator,
 )
 
+from agentflow.machine.cel.tokens import with_plain_spaces
+from agentflow.machine.durations import require_unit, to_duration, to_seconds
+
 ANY_STATE = "*"
 TOOL = "@tool"
 # In `editable` and `ignores`.
@@ -24,25 +26,7 @@ ENDINGS = ("@completed", "@failed", "@cancelled", "@compensate")
 MAX_ROWS = 2000
 MAX_NAME = 100
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_DURATION_PART = r"(\d{1,12}(?:\.\d{1,9})?) ?(ms|s|m|h|d|w) ?"
 _MAX_SECONDS = 3650 * 86400
-
-
-def to_seconds(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    if re.fullmatch(r"\d+(\.\d+)?", value):
-        return float(value)
-    if not re.fullmatch(f"(?:{_DURATION_PART})+", value):
-        raise ValueError(f"{value!r} is not a duration. Write it like 30s, 15m, 2h or 3d")
-    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION_PART, value))
-
-
-def to_duration(seconds: float) -> str:
-    whole = (unit for unit in "dhms" if seconds and seconds % _UNITS[unit] == 0)
-    unit = next(whole, "")
-    return f"{seconds / _UNITS[unit]:.0f}{unit}" if unit else f"{Decimal(repr(seconds)).normalize():f}"
 
 
 def _text(text: str) -> str:
@@ -74,7 +58,8 @@ _AS_WRITTEN = PlainSerializer(lambda seconds, info: to_duration(seconds) if info
 
 Seconds = Annotated[float, BeforeValidator(to_seconds), Field(ge=0, le=_MAX_SECONDS), _AS_WRITTEN]
 Text = Annotated[str, AfterValidator(_text)]
-Period = Annotated[Seconds, Field(gt=0)]
+Cel = Annotated[Text, AfterValidator(with_plain_spaces)]
+Period = Annotated[Seconds, Field(gt=0), BeforeValidator(require_unit)]
 Name = Annotated[str, Field(max_length=MAX_NAME), AfterValidator(_printable)]
 Names = tuple[Name, ...]
 Quorum = Annotated[int, Field(ge=0, le=100)]
@@ -99,11 +84,11 @@ class Part(BaseModel):
 class Row(Part):
     state: Annotated[Name, Field(min_length=1)]
     event: Name = ""
-    guard: Text = ""
+    guard: Cel = ""
     action: Name = ""
     next: Annotated[Name, Field(min_length=1)]
-    params: dict[Name, Text] = Field(default={}, alias="with")
-    sets: dict[Name, Text] = Field(default={}, alias="set")
+    params: dict[Name, Cel] = Field(default={}, alias="with")
+    sets: dict[Name, Cel] = Field(default={}, alias="set")
     notes: Text = ""
 
 
@@ -117,7 +102,7 @@ class Escalation(Part):
 class Rule(Part):
     """Overrides part of a gate's policy when its condition holds."""
 
-    when: Text
+    when: Cel
     groups: Names | None = None
     quorum: Quorum | None = None
     allow_requester: bool | None = None
@@ -149,10 +134,10 @@ class Question(Part):
 class Children(Part):
     workflow: Annotated[Name, Field(min_length=1)]
     # CEL for a list. There is a child for each of its items, or one child without it.
-    each: Text = ""
+    each: Cel = ""
     # The key of the child's input that holds its item.
     item: Name = Field(default="item", alias="as")
-    params: dict[Name, Text] = Field(default={}, alias="with")
+    params: dict[Name, Cel] = Field(default={}, alias="with")
     into: Name = ""
 
 
@@ -179,7 +164,7 @@ class Table(Part):
     for_outside: bool = False
     # Only a parent task may start it.
     child_only: bool = False
-    guards: dict[Name, Text] = {}
+    guards: dict[Name, Cel] = {}
     rows: tuple[Row, ...] = Field(alias="transitions", min_length=1, max_length=MAX_ROWS)
     states: dict[Name, StateSettings] = {}
 

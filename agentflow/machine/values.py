@@ -4,7 +4,8 @@ import dataclasses
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
@@ -16,11 +17,13 @@ from pydantic import BaseModel
 from agentflow.machine.errors import Invalid, TooLarge
 
 Data = dict[str, Any]
+Converter = Callable[[Any], str | None]
 
 # For one input, event or result. Anything bigger belongs in a file.
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 100
 
+_ATOMS = frozenset({type(None), bool, int})
 _compact = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _canonical = json.JSONEncoder(separators=(",", ":"), allow_nan=False, sort_keys=True).encode
 
@@ -64,18 +67,50 @@ def kind_of(value: Any) -> str:
     return names.get(type(value), f"a {type(value).__name__}")
 
 
-def plain(value: Any, place: str, notes: list[str] | None = None) -> Any:
+def keeps_digits(number: str) -> bool:
+    """Whether a float gives this number back as it was written, but for trailing zeros."""
+    try:
+        return (len(number) < 16 and "e" not in number.lower()) or Decimal(repr(float(number))) == Decimal(
+            number
+        )
+    except ArithmeticError:
+        return False
+
+
+def loads(text: str | bytes) -> Any:
+    """JSON from outside. Raises `Invalid` for what would not arrive as it was sent, or `ValueError`."""
+    return json.loads(text, parse_float=exact_float, object_pairs_hook=_once_each)
+
+
+def exact_float(number: str) -> float:
+    if not keeps_digits(number):
+        raise Invalid(
+            f"The number {number[:60]} would be rounded to {float(number)!r}. "
+            f'Send it as text, such as "{number[:60]}", which a Decimal parameter takes exactly.'
+        )
+    return float(number)
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> Data:
+    if len(made := dict(pairs)) < len(pairs):
+        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise Invalid(f"The key {twice[:100]!r} is given twice in one object.")
+    return made
+
+
+def plain(value: Any, place: str, notes: list[str] | None = None, other: Converter | None = None) -> Any:
     """A copy made of JSON types alone, or `Invalid` naming the part that has no JSON form.
 
     With `notes`, NaN and infinity become null and are noted there. Without, they are refused.
+    `other` gives the text for a type of the caller's own, or None.
     """
-    copy = _plain(value, place, notes, MAX_DEPTH)
+    copier = _Copier(place, notes, other)
+    copy = copier.copy(value)
     try:
-        size = len(dumps(copy))
+        if len(dumps(copy)) > MAX_BYTES:
+            raise copier.too_large()
     except ValueError:
         raise Invalid(f"{place} holds a number with too many digits.") from None
-    if size > MAX_BYTES:
-        raise TooLarge(f"{place} is {size:,} bytes of JSON, and the limit is {MAX_BYTES:,}. Use a file.")
     return copy
 
 
@@ -86,45 +121,76 @@ def plain_object(value: Any, place: str, notes: list[str] | None = None) -> Data
     return copy
 
 
-def _plain(value: Any, place: str, notes: list[str] | None, room: int) -> Any:
-    if room < 0:
-        raise TooLarge(f"{place[:60]}… is nested more than {MAX_DEPTH} levels deep.")
-    match value:
-        case Enum():
-            return _plain(value.value, place, notes, room)
-        case None | bool():
-            return value
-        case str():
+class _Copier:
+    """It stops as soon as the value is sure to be too large, since shared parts can stand for any size."""
+
+    def __init__(self, place: str, notes: list[str] | None, other: Converter | None) -> None:
+        self._name, self._notes, self._other = place, notes, other
+        self._path: list[Any] = []
+        self._room = MAX_BYTES
+
+    def too_large(self) -> TooLarge:
+        return TooLarge(f"{self._name} is more than the limit of {MAX_BYTES:,} bytes of JSON. Use a file.")
+
+    def copy(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            self._take(2 * len(value))
+            return [item if type(item) in _ATOMS else self._part(n, item) for n, item in enumerate(value)]
+        if isinstance(value, Enum):
+            return self.copy(value.value)
+        if isinstance(value, str):
+            self._take(len(value))
             return str.__str__(value)
-        case int():
-            return int(value)
-        case float() if math.isfinite(value):
-            return float(value)
-        case float() if notes is None:
-            raise Invalid(f"{place} is {value}, which JSON cannot hold.")
-        case float() if notes is not None:
-            notes.append(f"{place} was {value} and is stored as null.")
-            return None
-        case date() | time():
-            return value.isoformat()
-        case Decimal() | UUID():
-            return str(value)
-        case list() | tuple():
-            return [_plain(item, f"{place}[{n}]", notes, room - 1) for n, item in enumerate(value)]
-        case Mapping():
-            copy = {_key(k, place): _plain(v, f"{place}.{k}", notes, room - 1) for k, v in value.items()}
+        if isinstance(value, Mapping):
+            self._take(4 * len(value))
+            copy = {self._key(key): self._part(key, item) for key, item in value.items()}
             if len(copy) < len(value):
-                raise Invalid(f"{place} has two keys that are the same once written as text.")
+                raise Invalid(f"{self._place} has two keys that are the same once written as text.")
             return copy
-        case BaseModel():
-            return _plain(value.model_dump(mode="json", by_alias=True), place, notes, room)
-    if dataclasses.is_dataclass(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return _plain(fields, place, notes, room)
-    raise Invalid(f"{place} is {kind_of(value)}, which JSON cannot hold.")
+        return value if type(value) in _ATOMS else self._converted(value)
 
+    def _converted(self, value: Any) -> Any:
+        match value:
+            case int():
+                return int(value)
+            case float() if math.isfinite(value):
+                return float(value)
+            case float() if self._notes is not None:
+                self._notes.append(f"{self._place} was {value} and is stored as null.")
+                return None
+            case float():
+                raise Invalid(f"{self._place} is {value}, which JSON cannot hold.")
+            case date() | time():
+                return value.isoformat()
+            case Decimal() | UUID():
+                return str(value)
+            case BaseModel():
+                return self.copy(value.model_dump(mode="json", by_alias=True))
+        if self._other is not None:
+            if (text := self._other(value)) is not None:
+                return text
+        elif dataclasses.is_dataclass(value):
+            return self.copy({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
+        raise Invalid(f"{self._place} is {kind_of(value)}, which JSON cannot hold.")
 
-def _key(key: Any, place: str) -> str:
-    if isinstance(key, str | int | date | Decimal | UUID | Enum) and not isinstance(key, bool):
-        return str(_plain(key, place, None, 0))
-    raise Invalid(f"{place} has the key {key!r}, and keys must be text.")
+    def _part(self, key: Any, value: Any) -> Any:
+        if len(self._path) == MAX_DEPTH:
+            raise TooLarge(f"{self._place[:60]}… is nested more than {MAX_DEPTH} levels deep.")
+        self._path.append(key)
+        copy = self.copy(value)
+        self._path.pop()
+        return copy
+
+    def _key(self, key: Any) -> str:
+        if isinstance(key, str | int | date | Decimal | UUID | Enum) and not isinstance(key, bool):
+            return str(self.copy(key))
+        raise Invalid(f"{self._place} has the key {key!r}, and keys must be text.")
+
+    def _take(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise self.too_large()
+
+    @property
+    def _place(self) -> str:
+        return self._name + "".join(f"[{key}]" if type(key) is int else f".{key}"[:100] for key in self._path)

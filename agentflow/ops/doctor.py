@@ -15,7 +15,7 @@ from agentflow.accounts import outbox
 from agentflow.engine import child_only
 from agentflow.engine.waking import line_to_broker
 from agentflow.machine.actions import registry
-from agentflow.machine.checks import foreseen_stops
+from agentflow.machine.checks import foreseen_stops, misreading
 from agentflow.machine.derived import drift
 from agentflow.ops import keys
 from agentflow.ops.broker import NOT_INSTALLED, lacks_broker
@@ -128,9 +128,12 @@ def tables() -> Iterator[str]:
         if changes := drift(program, registry):
             remedy = "Put the code back, or publish the table again once its tasks have ended."
             yield f"{version}: {'; '.join(changes)}. {remedy}"
+        if mistake := misreading(program):
+            yield f"{version} starts no new task. {mistake}"
+            continue
         unmarked = (each for each in child_only.findings(program) if each.path == ("child_only",))
         for finding in (*foreseen_stops(program, registry), *(unmarked if pk == current else ())):
-            yield f"{version}: {str(finding).partition(': ')[2]}"
+            yield f"{version}: {finding.said}"
 
 
 CHECKS: dict[str, Callable[[], Iterator[str]]] = {

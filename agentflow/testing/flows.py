@@ -18,8 +18,8 @@ from agentflow.engine.faults import Point
 from agentflow.engine.inline import InlineHost
 from agentflow.machine import events, formats
 from agentflow.machine.actions import AnyAction, registry
+from agentflow.machine.durations import to_seconds
 from agentflow.machine.errors import Conflict, NotFound, did_you_mean
-from agentflow.machine.table import to_seconds
 from agentflow.machine.values import Data
 from agentflow.records import checkpoints
 from agentflow.records.models import Task

@@ -20,7 +20,7 @@ from agentflow.records.models import AuditEntry, Draft, Workflow
 from agentflow.records.models.workflow import program_of
 from tests.console.test_task_page import HTMX, words
 from tests.machine.test_exchange import TABLES
-from tests.support.tables import one_step, publish_report
+from tests.support.tables import one_step, publish_report, source
 
 
 class Form(HTMLParser):
@@ -321,3 +321,17 @@ def test_doctor_names_live_versions_whose_actions_have_gone_or_changed(database)
     assert [problem.partition(". ")[0] for problem in doctor.tables()] == [
         "flow version 2 (unfinished tasks: 0): job is gone"
     ]
+
+
+def test_an_imported_table_with_an_empty_cell_becomes_a_draft_with_a_finding(admins):
+    sheet = SimpleUploadedFile("refund flow (1).csv", b"State,Event,Next,Set\nINIT,task_received,,{a: 1}\n")
+    page = admins[0].post("/admin/agentflow/workflow/add/", {"file": sheet}, follow=True)
+    assert "This must be given" in page.text
+    assert Draft.objects.get().workflow.name == "refund flow"
+
+
+def test_an_unknown_group_or_child_workflow_gets_a_warning(cast):
+    rows = "INIT | task_received | | | GATE\nGATE | approve | | | KIDS\nKIDS | children_completed | | | @completed"
+    states = "states: {GATE: {approval: {groups: [finance, finanse]}}, KIDS: {children: {workflow: kid}}}"
+    warnings = "\n".join(map(str, engine.publish(source(rows, states)).warnings))
+    assert re.findall(r"group '\w+'|workflow '\w+'", warnings) == ["group 'finanse'", "workflow 'kid'"]

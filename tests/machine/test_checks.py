@@ -129,3 +129,46 @@ def test_a_change_to_what_a_gate_shows_is_foreseen():
         rows, settings % "amount", errors=False
     )
     assert "can change" not in findings(rows, settings % "other", errors=False)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        *(
+            ("approve", new)
+            for new in ("Approve", "approve.", "\uff41pprove", "aprove", "\u0430pprove", "APPRÓVE")
+        ),
+        ("reject", "Reject"),
+        ("reject", "Request changes"),
+        ("reject", "time-out"),
+        ("paid", "Paid."),
+    ],
+)
+def test_an_event_that_is_nearly_another_is_an_error(old, new):
+    assert "any caller could send it" in findings(GOOD.replace(f"| {old} |", f"| {new} |"))
+
+
+def test_an_outside_event_called_approved_gets_a_warning():
+    rows = (
+        "INIT | task_received | | | BANK\nBANK | approved | | | @completed\nBANK | disapprove | | | @failed"
+    )
+    assert (findings(rows), "For a gate, write 'approve'" in findings(rows, errors=False)) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("007", "leading zero"),
+        ("2026-11-25", "worked out as a sum"),
+        ("555-1234", "worked out as a sum"),
+        ("98765432109876.99", "more digits"),
+        ("timestamp('2026-12-25')", "always fails"),
+        ("timestamp(context.at).getHours('Europe/Madird')", "not a time zone"),
+        ("context.a.matches('(?=a)')", "no lookahead"),
+        ("contains(context.a, 'b')", "Write contains as a.contains(b)"),
+        ("context.a.lowerAscii()", "no function"),
+        ("type", "no variable"),
+    ],
+)
+def test_an_expression_that_cannot_mean_what_it_says_is_an_error(expression, message):
+    assert message in findings(GOOD.replace("| work | GATE", f'| work | GATE | set: {{x: "{expression}"}}'))

@@ -2,8 +2,12 @@ import time
 
 import pytest
 
+from agentflow.machine.expressions import evaluate_all
 from agentflow.machine.findings import BadTable
-from agentflow.machine.formats import load
+from agentflow.machine.formats import load, suffix_for
+from agentflow.machine.formats.export import FORMATS
+from agentflow.machine.program import Program
+from agentflow.machine.table import Table
 from tests.support.tables import REPORT
 
 CSV = """State,Event,Guard,Action,Next
@@ -136,3 +140,96 @@ def test_a_column_of_sets_under_another_heading_is_not_taken_for_remarks(heading
     text = f"State,Event,Guard,Action,Next,{heading}\nINIT,task_received,,,@completed,{{total: context.a}}\n"
     with pytest.raises(BadTable, match=message):
         load(text.encode(), "flow.csv")
+
+
+def sets_of(cell):
+    return table(f"State\tEvent\tGuard\tAction\tNext\tSet\nA\te\t\t\tB\t{cell}\n", "tsv").rows[0].sets
+
+
+@pytest.mark.parametrize(
+    ("cell", "values"),
+    [
+        (
+            "{code: '007', day: '2026-12-25', on: \"true\"}",
+            {"code": "007", "day": "2026-12-25", "on": "true"},
+        ),
+        ("subject: 'Refund for ' + context.who", {"subject": "Refund for Ann"}),
+        (
+            "{a: 'x, y: z', b: [1, 2], 'c d': {'k': true ? 1 : 2},}",
+            {"a": "x, y: z", "b": [1, 2], "c d": {"k": 1}},
+        ),
+        ('"a: 1\nb: true ?\nnull : 2"', {"a": 1, "b": None}),
+        ("{a: \"[context.who, 1]\", b: '[]', c: \"'x'\"}", {"a": ["Ann", 1], "b": [], "c": "x"}),
+        (
+            "{a: ('[]'), b: 'event.created', c: '[urgent]'}",
+            {"a": "[]", "b": "event.created", "c": "[urgent]"},
+        ),
+    ],
+    ids=range(6),
+)
+def test_a_cell_holds_cel_so_quoted_text_is_text(cell, values):
+    assert evaluate_all(sets_of(cell), {"context": {"who": "Ann"}}) == values
+
+
+@pytest.mark.parametrize("form", ["yaml", "json", "csv", "tsv", "xlsx", "markdown"])
+def test_every_kind_of_expression_comes_back_from_an_export(form):
+    sources = [
+        "'007'",
+        "7",
+        "'[]'",
+        "('[]')",
+        '"context.a"',
+        "'a' + \"b\"",
+        "{'a': [1, 2]}",
+        "1 // why",
+        "null",
+    ]
+    sets = {f"key {n}:": source for n, source in enumerate(sources)}
+    row = {"state": "A", "event": "e", "guard": '"42" == context.code', "next": "B", "set": sets}
+    made = Table.from_json({"name": "flow", "transitions": [row]})
+    assert table(FORMATS[form].write(Program(made, {})), FORMATS[form].suffix[1:]) == made
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+@pytest.mark.parametrize("guard", ['"42" == context.code', '"a" == context.a || context.b == "b"'])
+def test_quotes_that_do_not_enclose_a_cell_are_its_own(separator, guard):
+    pasted = CSV.replace(",", separator).replace("retry_count < 3", guard)
+    assert table(pasted).rows[2].guard == guard
+
+
+def test_a_no_break_space_is_a_space_outside_quotes():
+    typed = CSV.replace("retry_count < 3", "context.a\xa0==\u202f'1\xa0€'")
+    assert table(typed).rows[2].guard == "context.a == '1\xa0€'"
+
+
+def test_pasted_markdown_may_open_with_a_heading_and_a_list():
+    assert suffix_for("# Refunds\n\n- owner: finance\n\n| State | Event | Next |\n|---|---|---|\n") == ".md"
+
+
+@pytest.mark.parametrize(
+    ("file", "name"), [("refund flow (1)", "refund flow"), ("envi\u0301o [old]", "envío old")]
+)
+def test_a_file_name_as_a_browser_saves_it_names_the_table(file, name):
+    assert load(CSV.encode(), f"{file}.csv").table.name == name
+
+
+@pytest.mark.parametrize(
+    ("written", "seconds"), [("3 days", 259200), ("1 Hour 30 min", 5400), ("2 días", 172800)]
+)
+def test_a_duration_may_be_in_words(written, seconds):
+    assert (
+        table(YAML + f"states: {{SEND: {{deadline: {written}}}}}", "yaml").states["SEND"].deadline == seconds
+    )
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("deadline: 3", "3 has no unit"),
+        ("approval: {remind_every: 24}", "no unit"),
+        ("deadline: 1M", "not a duration"),
+    ],
+)
+def test_a_duration_that_could_mean_two_things_is_refused(setting, message):
+    with pytest.raises(BadTable, match=message):
+        table(YAML + f"states: {{SEND: {{{setting}}}}}", "yaml")

@@ -8,10 +8,12 @@ import pytest
 from django.apps import apps
 
 from agentflow import action, engine
-from agentflow.machine.errors import Forbidden
+from agentflow.accounts.people import add_user
+from agentflow.accounts.roles import Role
+from agentflow.machine.errors import Conflict, Forbidden
 from agentflow.machine.snapshot import Snapshot
 from agentflow.ops import doctor
-from agentflow.records.models import Workflow
+from agentflow.records.models import Draft, Workflow
 from agentflow.records.verify import verify
 from tests.support.tables import program
 
@@ -119,3 +121,29 @@ def test_a_child_that_only_its_parents_gate_guards_cannot_be_started_directly(fl
         engine.start("child", {"amount": 900})
     flows.start("flow", {"amount": 5}).decide("approve")
     assert (paid, "child version 1" in diagnosis()) == ([5], True)
+
+
+@pytest.mark.parametrize(
+    ("row", "said"),
+    [
+        ("REVIEW | Approve | | | @completed", "'Approve'"),
+        ("REVIEW | go | | | @completed | set: {a: '007'}", "007"),
+    ],
+)
+def test_a_version_that_is_misread_starts_no_task_and_is_named(database, client, row, said):
+    store(f"INIT | task_received | | | REVIEW\n{row}")
+    with pytest.raises(Conflict, match=said):
+        engine.start("flow", {})
+    assert "starts no new task" in diagnosis()
+    client.force_login(add_user("admin", "", [Role.ADMIN], []))
+    assert "Starts no tasks" in client.get("/admin/agentflow/workflow/").text
+    assert "starts no new task" in client.get(f"/admin/agentflow/workflow/{Workflow.objects.get().pk}/").text
+
+
+def test_a_cell_of_a_stored_draft_keeps_its_meaning(database):
+    document = {"transitions": [{"state": "A", "set": "{n: '1', a: \"'x'\"}", "with": "{broken"}]}
+    Draft.objects.create(workflow=Workflow.objects.create(name="flow"), document=document, based_on=0)
+    import_module("agentflow.records.migrations.0004_cells_of_drafts").read_cells(apps, None)
+    assert Draft.objects.get().document["transitions"] == [
+        {"state": "A", "set": {"n": "1", "a": "'x'"}, "with": "{broken"}
+    ]

@@ -10,7 +10,7 @@ from typing import Any
 from django.http import QueryDict
 
 from agentflow.machine import events
-from agentflow.machine.formats.yaml_document import flow_yaml
+from agentflow.machine.formats.cells import write_cell
 from agentflow.machine.program import Kind, Program
 from agentflow.machine.table import TOOL
 from agentflow.machine.values import Data
@@ -114,7 +114,7 @@ def read(posted: QueryDict, name: str) -> Data:
 
 def grid(document: Data) -> list[Data]:
     return [
-        {key: cell if isinstance(cell, str) else flow_yaml(cell) for key, cell in row.items()}
+        {key: cell if isinstance(cell, str) else write_cell(cell) for key, cell in row.items()}
         for row in document["transitions"]
     ]
 
@@ -195,7 +195,7 @@ def _filled(values: Data, prefix: str, fields: tuple[Field, ...]) -> list[Field]
         for key in path.split("."):
             value = value.get(key) if value else None
         if isinstance(value, dict):
-            return flow_yaml(value)
+            return write_cell(value)
         if isinstance(value, list):
             return ", ".join(map(_quoted, value)) or EMPTY_LIST
         return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

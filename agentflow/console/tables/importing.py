@@ -1,15 +1,25 @@
 """Making a draft from a file or from pasted text, for a new workflow or an existing one."""
 
+from typing import Any, NamedTuple, TypeGuard
+
 from django.contrib import messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from agentflow.console.tables import drafts
+from agentflow.console.tables.fields import COLUMNS
 from agentflow.machine import formats
 from agentflow.machine.errors import Conflict, Invalid, Refused
+from agentflow.machine.findings import BadTable
+from agentflow.machine.values import Data
 from agentflow.pages.views import status_of
 from agentflow.records.models import Workflow
+
+
+class _Brought(NamedTuple):
+    document: Data
+    has_settings: bool
 
 
 def bring_in(request: HttpRequest, workflow: Workflow | None = None) -> HttpResponse:
@@ -33,34 +43,58 @@ def bring_in(request: HttpRequest, workflow: Workflow | None = None) -> HttpResp
 @transaction.atomic
 def _make_draft(request: HttpRequest, workflow: Workflow | None) -> Workflow:
     name = workflow.name if workflow else request.POST.get("name", "").strip()
-    source, revision = _source(request, name), request.POST.get("revision", "")
+    brought, revision = _brought(request, name), request.POST.get("revision", "")
     if workflow is None:
-        workflow, revision = _create(source.table.name if source else name), "0"
-    elif source is None:
+        workflow, revision = _create(brought.document["name"] if brought else name), "0"
+    elif brought is None:
         raise Invalid("Choose a file, or paste a table.")
     document = drafts.working_document(workflow)
-    if source:
-        written = source.table.as_written()
-        document = written if source.has_settings else document | {"transitions": written["transitions"]}
+    if brought:
+        rows = brought.document["transitions"]
+        document = brought.document if brought.has_settings else document | {"transitions": rows}
+        kept = " That format holds rows alone, so all settings and policies are as they were."
+        said = f"{len(rows):,} rows are now the draft.{'' if brought.has_settings else kept}"
     drafts.save(workflow, document, revision=revision, by=request.user)
-    if source:
-        kept = (
-            ""
-            if source.has_settings
-            else " That format holds rows alone, so all settings and policies are as they were."
-        )
-        messages.success(request, f"{len(source.table.rows):,} rows are now the draft.{kept}")
+    if brought:
+        messages.success(request, said)
     return workflow
 
 
-def _source(request: HttpRequest, name: str) -> formats.Source | None:
+def _brought(request: HttpRequest, name: str) -> _Brought | None:
     upload, text = request.FILES.get("file"), request.POST.get("text", "")
     if upload and text.strip():
         raise Invalid("Give either a file or pasted text, not both.")
     if upload:
-        return formats.load(upload.read(formats.MAX_FILE_BYTES + 1), upload.name or "", name)
-    # Pasted text has no file to be named after, and a blank name is refused later.
-    return formats.load(text.encode(), f" {formats.suffix_for(text)}", name) if text.strip() else None
+        content, filename = upload.read(formats.MAX_FILE_BYTES + 1), upload.name or ""
+    elif text.strip():
+        # Pasted text has no file to be named after, and a blank name is refused later.
+        content, filename = text.encode(), f" {formats.suffix_for(text)}"
+    else:
+        return None
+    document, lines, has_settings = formats.read(content, filename, name)
+    try:
+        return _Brought(
+            formats.validate(document, lines).as_written() | {"name": document["name"]}, has_settings
+        )
+    except BadTable:
+        if not _fits_the_grid(rows := document.get("transitions")):
+            raise
+    # A mistake in a cell is easier to mend in the editor, which points at it.
+    settings = formats.validate(document | {"transitions": drafts.FIRST_ROWS}, lines).as_written()
+    filled = [{key: cell for key, cell in row.items() if cell} for row in rows]
+    return _Brought(settings | {"name": document["name"], "transitions": filled}, has_settings)
+
+
+def _fits_the_grid(rows: Any) -> TypeGuard[list[Data]]:
+    def fits(column: str, cell: Any) -> bool:
+        texts = cell.values() if isinstance(cell, dict) and column in ("with", "set") else [cell or ""]
+        return column in COLUMNS and all(isinstance(text, str) and "\0" not in text for text in texts)
+
+    return (
+        isinstance(rows, list)
+        and bool(rows)
+        and all(isinstance(row, dict) and all(fits(*cell) for cell in row.items()) for row in rows)
+    )
 
 
 def _create(name: str) -> Workflow:

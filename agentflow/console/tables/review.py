@@ -11,7 +11,6 @@ from agentflow.machine import formats
 from agentflow.machine.actions import registry
 from agentflow.machine.findings import BadTable, Finding
 from agentflow.machine.formats.export import write_yaml
-from agentflow.machine.formats.grid import read_mapping
 from agentflow.machine.program import Program
 from agentflow.machine.table import MAX_ROWS, Row, StateSettings, Table
 from agentflow.machine.values import Data
@@ -41,9 +40,7 @@ def review(document: Data, current: Program | None) -> Review:
     """Empty rows are passed over, and findings keep the row numbers of the grid."""
     numbered = [(n, row) for n, row in enumerate(document["transitions"]) if row]
     try:
-        rows = [_with_mappings(row, n) for n, (_, row) in enumerate(numbered)]
-        states = {name: _with_input(name, state) for name, state in document.get("states", {}).items()}
-        table = formats.validate(document | {"transitions": rows, "states": states}, {})
+        table = formats.validate(document | {"transitions": [row for _, row in numbered]}, {})
     except BadTable as bad:
         findings, weaker, readable, sketch = list(bad.findings), list[Finding](), None, _sketch(document)
     else:
@@ -72,19 +69,6 @@ def differences(old: Table | None, new: Table) -> list[tuple[str, str]]:
         ({"+": "ins", "-": "del", "@": "gap"}.get(line[0], ""), "…" if line[0] == "@" else line[1:])
         for line in lines
     ]
-
-
-def _with_mappings(row: Data, n: int) -> Data:
-    typed = {key: row[key] for key in ("with", "set") if isinstance(row.get(key), str)}
-    return row | {key: read_mapping(text, ("transitions", n, key)) for key, text in typed.items()}
-
-
-def _with_input(name: str, state: Data) -> Data:
-    typed = state.get("children", {}).get("with")
-    if not isinstance(typed, str):
-        return state
-    read = read_mapping(typed, ("states", name, "children", "with"))
-    return state | {"children": state["children"] | {"with": read}}
 
 
 def _sketch(document: Data) -> Program | None:

@@ -1,16 +1,19 @@
 """Freezing a table as a workflow's next version."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import transaction
 
-from agentflow.engine import child_only
+from agentflow.engine import child_only, gates
 from agentflow.machine.actions import registry
 from agentflow.machine.checks import check
+from agentflow.machine.errors import did_you_mean
 from agentflow.machine.findings import BadTable, Finding, locate
 from agentflow.machine.formats import Source
 from agentflow.machine.program import Program
+from agentflow.machine.sources import groups_in
 from agentflow.machine.table import Table
 from agentflow.machine.values import digest
 from agentflow.machine.weakening import weakenings
@@ -33,7 +36,23 @@ def findings_for(table: Table, current: Program | None) -> tuple[list[Finding], 
     if any(finding.is_error for finding in findings):
         return findings, []
     program = Program.freeze(table, registry)
-    return [*findings, *child_only.findings(program)], weakenings(current, program) if current else []
+    return [*findings, *findings_here(program)], weakenings(current, program) if current else []
+
+
+def findings_here(program: Program) -> Iterator[Finding]:
+    """Those that depend on this installation's other workflows and its people."""
+    yield from child_only.findings(program)
+    published = set(Workflow.objects.exclude(current=None).values_list("name", flat=True))
+    groups = gates.registered().groups() if any(groups_in(program.table)) else set()
+    for place, group in groups_in(program.table):
+        if group not in groups:
+            hint = did_you_mean(group, groups) or " Add somebody to it on the People page."
+            yield Finding(place, f"No approver is in the group {group!r}.{hint}", is_error=False)
+    for state, settings in program.table.states.items():
+        if settings.children and (name := settings.children.workflow) not in {*published, program.table.name}:
+            hint = did_you_mean(name, published) or " Publish it before a task gets here."
+            place = ("states", state, "children", "workflow")
+            yield Finding(place, f"There is no workflow {name!r}.{hint}", is_error=False)
 
 
 @transaction.atomic
@@ -75,6 +94,6 @@ def publish(
         version=number,
         digest=digest(definition),
         comment=comment,
-        weakens=[str(finding).removeprefix("warning: ") for finding in weaker] or None,
+        weakens=[finding.said for finding in weaker] or None,
     )
     return Published(version, True, [*findings, *weaker])

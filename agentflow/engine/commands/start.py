@@ -98,6 +98,8 @@ def start_once(
     # Looked for first, since a newer version may refuse the input that an older one took.
     if is_taken and (earlier := _earlier(task, context)):
         return earlier, False
+    if mistake := found.mistake:
+        raise Conflict(f"{found.name} starts no new task until its table is mended and published. {mistake}")
     if task.parent_id is None:
         require_startable(change.program, vars(found)["parents"])
     try:

@@ -6,10 +6,10 @@ from typing import Any
 from agentflow.machine import events
 from agentflow.machine.actions import registry
 from agentflow.machine.calls import arguments_at, keys_returned
+from agentflow.machine.cel.reads import Reads, combined
 from agentflow.machine.events import Event
 from agentflow.machine.program import Program
 from agentflow.machine.provenance import Binding, Origin
-from agentflow.machine.reads import Reads, combined
 from agentflow.machine.snapshot import Next, Snapshot, replace
 from agentflow.machine.table import Row
 from agentflow.machine.values import Data, same

@@ -1,6 +1,7 @@
 """The checks that make a table safe to run."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from agentflow.machine.actions import AnyAction
 from agentflow.machine.calls import relies_on_context
@@ -11,6 +12,7 @@ from agentflow.machine.checks.outside import check_outside
 from agentflow.machine.checks.paths import check_paths
 from agentflow.machine.checks.rows import check_rows
 from agentflow.machine.checks.secrets import check_secret_use, check_secrets
+from agentflow.machine.checks.spelling import check_spelling
 from agentflow.machine.checks.states import check_states
 from agentflow.machine.findings import Finding
 from agentflow.machine.program import Program
@@ -21,7 +23,7 @@ def check(table: Table, registry: Mapping[str, AnyAction]) -> list[Finding]:
     """Errors and warnings. A stage runs only if those before it found no error, which it would echo."""
     program = Program.freeze(table, registry)
     stages = (
-        lambda: (*check_rows(program, registry), *check_expressions(table)),
+        lambda: (*check_rows(program, registry), *check_spelling(program), *check_expressions(table)),
         lambda: check_states(program, registry),
         lambda: check_secrets(program, registry),
         lambda: (*check_paths(program), *check_grants(program, registry), *check_outside(program)),
@@ -33,6 +35,13 @@ def check(table: Table, registry: Mapping[str, AnyAction]) -> list[Finding]:
         if any(finding.is_error for finding in findings):
             break
     return list(dict.fromkeys(findings))
+
+
+@lru_cache(maxsize=256)
+def misreading(program: Program) -> str:
+    """For a stored version: the first place where it does not do what it seems to say, if there is one."""
+    findings = (*check_spelling(program), *check_expressions(program.table))
+    return next((finding.said for finding in findings if finding.is_error), "")
 
 
 def foreseen_stops(program: Program, registry: Mapping[str, AnyAction]) -> Iterator[Finding]:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
+from agentflow.machine.cel.mistakes import mistakes_in
+from agentflow.machine.cel.types import TYPES
 from agentflow.machine.errors import did_you_mean
-from agentflow.machine.expressions import FUNCTIONS, ExpressionError, compile_expression
+from agentflow.machine.expressions import ExpressionError, compile_expression
 from agentflow.machine.findings import Finding
 from agentflow.machine.scope import VARIABLES
 from agentflow.machine.sources import expressions_in
@@ -36,14 +38,19 @@ def _problems(source: str, known: set[str]) -> Iterator[str]:
     except ExpressionError as error:
         yield str(error)
         return
-    for name in sorted(expression.variables - known):
+    # Elsewhere a type's name is more likely to be a key without `context.`, or text without quotes.
+    types = (
+        TYPES.keys()
+        if any(node.text == "type" for node in expression.tree.walk() if node.kind == "call")
+        else ()
+    )
+    for name in sorted(expression.variables.difference(known, types)):
         hint = (
             did_you_mean(name, known)
             or f" Write context.{name} for a key of the context, or '{name}' for text."
         )
         yield f"There is no variable or named guard {name!r}.{hint}"
-    for name in sorted(expression.functions - FUNCTIONS):
-        yield f"There is no function {name!r}.{did_you_mean(name, FUNCTIONS)}"
+    yield from mistakes_in(source, expression.tree)
 
 
 def _check_guard_chains(table: Table) -> Iterator[Finding]:

@@ -10,9 +10,9 @@ from agentflow.machine import events
 from agentflow.machine.actions import AnyAction
 from agentflow.machine.binding.paths import rows_after
 from agentflow.machine.calls import Argument, arguments_at
+from agentflow.machine.cel.reads import Reads, combined
 from agentflow.machine.findings import Finding
 from agentflow.machine.program import Program
-from agentflow.machine.reads import Reads, combined
 from agentflow.machine.table import Row
 
 # A state, and the gate whose grant a task there would hold ("" for none).

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from agentflow.machine.actions import AnyAction
+from agentflow.machine.cel.secret_use import SecretMisused, secrets_passed_on
 from agentflow.machine.expressions import SECRET_RULE, compile_expression
 from agentflow.machine.findings import Finding
 from agentflow.machine.misspellings import closest, table_reads
 from agentflow.machine.program import Program
-from agentflow.machine.secret_use import SecretMisused, secrets_passed_on
 from agentflow.machine.secrets import is_credential, is_listed
 from agentflow.machine.sources import expressions_in
 from agentflow.machine.table import EVERYTHING

@@ -1,6 +1,7 @@
 """Reading a table from a file."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -11,12 +12,14 @@ from pydantic_core import ErrorDetails
 
 from agentflow.machine.errors import did_you_mean
 from agentflow.machine.findings import BadTable, Finding, Path, locate
+from agentflow.machine.formats.cells import read_cell
 from agentflow.machine.formats.csv_rows import read_csv
 from agentflow.machine.formats.json_document import read_json
 from agentflow.machine.formats.markdown import is_rule, read_markdown
 from agentflow.machine.formats.workbook import read_workbook
 from agentflow.machine.formats.yaml_document import read_yaml
 from agentflow.machine.table import (
+    MAX_NAME,
     MAX_ROWS,
     Children,
     Escalation,
@@ -53,6 +56,12 @@ class Source:
 
 def load(content: bytes, filename: str, name: str = "") -> Source:
     """The table is called `name`, or else what the file says, or else after the file."""
+    document, lines, has_settings = read(content, filename, name)
+    return Source(validate(document, lines), lines, has_settings)
+
+
+def read(content: bytes, filename: str, name: str = "") -> tuple[dict[str, Any], dict[Path, int], bool]:
+    """The document before it is validated, the lines of its parts, and whether it has settings."""
     file = PurePath(filename)
     suffix = file.suffix.lower()
     if suffix not in SUFFIXES:
@@ -70,8 +79,14 @@ def load(content: bytes, filename: str, name: str = "") -> Source:
             {"transitions": document},
             {("transitions", *path): line for path, line in lines.items()},
         )
-    document["name"] = name or document.get("name") or file.stem
-    return Source(validate(document, lines), lines, has_settings)
+    document["name"] = name or document.get("name") or _name_after(file)
+    return document, lines, has_settings
+
+
+def _name_after(file: PurePath) -> str:
+    """Without the number that a browser gives a second download."""
+    stem = re.sub(r"\(\d+\)$", "", unicodedata.normalize("NFC", file.stem))
+    return " ".join(re.sub(r"[^\w.-]", " ", stem).split()).lstrip(".- ")[:MAX_NAME]
 
 
 def suffix_for(text: str) -> str:
@@ -79,9 +94,11 @@ def suffix_for(text: str) -> str:
     text = _CODE_FENCE.sub(r"\2", text).strip()
     if re.match(r'\{\s*"|\[\s*\{\s*"', text):
         return ".json"
-    if re.search(r"(?m)^transitions\s*:|\A(#.*\n\s*)*- ", text):
+    if re.search(r"(?m)^transitions\s*:", text):
         return ".yaml"
-    return ".md" if any(map(is_rule, text.splitlines())) else ".csv"
+    if any(map(is_rule, text.splitlines())):
+        return ".md"
+    return ".yaml" if re.match(r"(#.*\n\s*)*- ", text) else ".csv"
 
 
 def _decoded(content: bytes) -> str:
@@ -103,11 +120,24 @@ def validate(document: dict[str, Any], lines: dict[Path, int]) -> Table:
     if blank := list(_blank_settings(document.get("states"), ("states",))):
         raise BadTable(*locate(blank, lines))
     try:
-        return Table.from_json(document)
+        return Table.from_json(_with_cells_read(document, ()))
+    except BadTable as bad:
+        raise BadTable(*locate(bad.findings, lines)) from None
     except ValidationError as error:
         # When every row is refused, pydantic also complains that no rows are left.
         problems = [p for p in error.errors() if p["type"] != "too_short" or not p["input"]]
         raise BadTable(*locate((Finding(p["loc"], _explain(p)) for p in problems), lines)) from None
+
+
+def _with_cells_read(part: Any, path: Path) -> Any:
+    match part, path:
+        case str(), ("transitions", _, "with" | "set") | ("states", _, "children", "with"):
+            return read_cell(part, path)
+        case dict(), _ if len(path) < 4:
+            return {key: _with_cells_read(value, (*path, key)) for key, value in part.items()}
+        case list(), ("transitions",):
+            return [_with_cells_read(row, (*path, n)) for n, row in enumerate(part)]
+    return part
 
 
 def _blank_settings(part: Any, path: Path) -> Iterator[Finding]:

@@ -1,12 +1,11 @@
 """Delimited text, split at whichever separator shows the table's headings."""
 
-import csv
-import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from agentflow.machine.findings import BadTable, Finding, Path
+from agentflow.machine.findings import Path
 from agentflow.machine.formats.grid import Line, heading_count, read_grid
 
 # How far down the headings may be, under a title and remarks.
@@ -22,11 +21,16 @@ def read_csv(text: str) -> tuple[Any, dict[Path, int]]:
 
 
 def _lines(text: str, delimiter: str) -> Iterator[Line]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    start = 1
-    try:
-        for cells in reader:
+    """Quotes are the format's only if they enclose the whole cell.
+
+    A spreadsheet copies `"42" == context.code` as it stands, and Python's `csv` would drop those quotes.
+    """
+    parting = re.escape(delimiter)
+    cell = re.compile(rf'(?: *+"((?:[^"]|"")*+)" *+|([^{parting}\r\n]*+))({parting}|\r\n?|\n|\Z)')
+    cells, start, number = list[str](), 1, 1
+    for found in cell.finditer(text):
+        cells.append(found[2] if found[1] is None else found[1].replace('""', '"'))
+        number += len(re.findall(r"\r\n?|\n", found[0]))
+        if found[3] != delimiter:
             yield start, cells
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise BadTable(Finding((), f"This line cannot be read as CSV: {error}.", line=start)) from None
+            cells, start = [], number

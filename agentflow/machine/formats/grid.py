@@ -7,7 +7,7 @@ from typing import Any
 
 from agentflow.machine.errors import did_you_mean
 from agentflow.machine.findings import BadTable, Finding, Path
-from agentflow.machine.formats.yaml_document import flow_yaml, read_yaml
+from agentflow.machine.formats.cells import write_cell
 from agentflow.machine.table import MAX_ROWS, Table
 
 # A line number and its cells.
@@ -42,7 +42,7 @@ def write_grid(table: Table, is_risky: Callable[[str], object] = _FORMULA.match)
     """A leading ' marks text that a spreadsheet would run, or that would be read as a blank or a heading."""
 
     def cell(value: str | dict[str, str]) -> str:
-        text = value if isinstance(value, str) else flow_yaml(value)
+        text = value if isinstance(value, str) else write_cell(value)
         bare = text.lstrip("'")
         return (
             f"'{text}"
@@ -58,17 +58,6 @@ def write_grid(table: Table, is_risky: Callable[[str], object] = _FORMULA.match)
         [column.capitalize() for column in columns],
         *([cell(row.get(c, "")) for c in columns] for row in rows),
     ]
-
-
-def read_mapping(text: str, place: Path, line: int | None = None) -> Any:
-    """A `with` or a `set` that was typed in one cell."""
-    try:
-        # Under its own name, where null is an expression and not a blank.
-        return read_yaml(text, within=place[-1:])[0]
-    except BadTable:
-        raise BadTable(
-            Finding(place, "Write this as {name: expression, other: expression}.", line=line)
-        ) from None
 
 
 def _is_word(text: str) -> bool:
@@ -147,8 +136,6 @@ def _row(columns: list[str | None], cells: list[str], index: int, line: int) -> 
             raise BadTable(Finding(("transitions", index), message, line=line))
         if column is None:
             row["notes"] = f"{row['notes']}; {cell}" if "notes" in row else cell
-        elif column in ("with", "set"):
-            row[column] = read_mapping(cell, ("transitions", index, column), line)
         else:
             row[column] = cell
     return row

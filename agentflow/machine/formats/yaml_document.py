@@ -39,10 +39,10 @@ def block_yaml(value: Any) -> str:
     return str(yaml.dump(value, Dumper=_Dumper, default_flow_style=False, **_STYLE))
 
 
-def read_yaml(text: str, within: Path = ()) -> tuple[Any, dict[Path, int]]:
+def read_yaml(text: str) -> tuple[Any, dict[Path, int]]:
     builder = _Builder(yaml.parse(text, Loader=yaml.CBaseLoader))
     try:
-        return builder.document(within), builder.lines
+        return builder.document(), builder.lines
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         at = (
@@ -51,6 +51,8 @@ def read_yaml(text: str, within: Path = ()) -> tuple[Any, dict[Path, int]]:
             else ""
         )
         hint = _QUOTE_IT if set(at) & set("@*!&") else "Indent with spaces, not tabs." if "\t" in at else ""
+        if re.search(r"""(?m):\s*('[^'\n]*'|"[^"\n]*") *(\+|==|!=|in\b)""", text) and not hint:
+            hint = "An expression that starts with quoted text needs other quotes around the whole of it."
         if spaced := re.search(r"(?m)(^ *|:)\N{NO-BREAK SPACE}", text):
             number = text.count("\n", 0, spaced.end()) + 1
             hint = f"Line {number} has a no-break space where an ordinary one belongs."
@@ -67,10 +69,10 @@ class _Builder:
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.values = 0
 
-    def document(self, within: Path) -> Any:
+    def document(self) -> Any:
         documents = []
         for event in self.events:
-            if isinstance(event, yaml.NodeEvent) and (document := self._value(event, within)) is not None:
+            if isinstance(event, yaml.NodeEvent) and (document := self._value(event, ())) is not None:
                 documents.append(document)
                 if len(documents) > 1:
                     raise _refusal(event, (), "The file holds more than one table. Keep one to a file.")

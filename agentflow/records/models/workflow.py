@@ -5,6 +5,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Now
 
+from agentflow.machine.checks import misreading
 from agentflow.machine.program import Program
 from agentflow.machine.values import digest
 from agentflow.records.fields import JSONText
@@ -21,6 +22,11 @@ class Workflow(models.Model):
     child_workflows = ArrayField(models.CharField(max_length=100), default=list)
     # Raised by every publish and change to the draft, so that no admin overwrites what they have not seen.
     revision = models.IntegerField(default=0)
+
+    @property
+    def mistake(self) -> str:
+        """Why its current version starts no task, if it is older than a check that it fails."""
+        return misreading(program_of(self.current_id)) if self.current_id else ""
 
 
 class Draft(models.Model):

@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from agentflow import engine
+from agentflow.engine.commands.publish import findings_here
 from agentflow.engine.commands.start import find_workflow
 from agentflow.machine import formats
 from agentflow.machine.actions import registry
@@ -12,6 +13,8 @@ from agentflow.machine.checks import check
 from agentflow.machine.errors import Invalid
 from agentflow.machine.findings import BadTable, Finding, locate
 from agentflow.machine.formats.export import FORMATS, Format
+from agentflow.machine.program import Program
+from agentflow.machine.sources import groups_in
 from agentflow.ops import command
 from agentflow.records.models.workflow import program_of
 
@@ -55,7 +58,20 @@ class Command(command.Command):
         if any(finding.is_error for finding in findings):
             raise BadTable(*findings)
         self._warn(file, findings)
+        if any(groups_in(source.table)) or any(each.children for each in source.table.states.values()):
+            self._check_here(file, source)
         return f"No errors in {len(source.table.rows)} rows."
+
+    def _check_here(self, file: Path, source: formats.Source) -> None:
+        try:
+            command.require_database()
+        except command.CannotRun:
+            self.stderr.write(
+                "There is no database at hand, so groups and child workflows were not looked up."
+            )
+            return
+        here = findings_here(Program.freeze(source.table, registry))
+        self._warn(file, locate((finding for finding in here if not finding.is_error), source.lines))
 
     def _publish(self, file: Path, source: formats.Source, allow_weaker: bool) -> str:
         command.require_database()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from agentflow.machine.syntax import Node
+from agentflow.machine.cel.syntax import Node
 
 
 @dataclass(frozen=True)

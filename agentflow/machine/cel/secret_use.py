@@ -6,8 +6,8 @@ Each part of the expression is given the values with secrets in them that it cou
 from collections.abc import Mapping
 from typing import Any
 
+from agentflow.machine.cel.syntax import Node
 from agentflow.machine.secrets import holds_secret, is_secret
-from agentflow.machine.syntax import Node
 
 Candidates = list[Any]
 
@@ -38,7 +38,7 @@ def _candidates(node: Node, names: dict[str, Candidates]) -> Candidates:
             return _secret([_joined(parts)])
         case "map", _:
             _refuse(*parts[::2])
-            keys = (Node("index", "", (node, key)).key for key in node.parts[::2])
+            keys = (key.quoted for key in node.parts[::2])
             return [{key: value} for key, values in zip(keys, parts[1::2], strict=True) for value in values]
         case ("operator", "+") | ("call", "string" | "dyn"):
             return _joined(parts)
@@ -49,7 +49,7 @@ def _candidates(node: Node, names: dict[str, Candidates]) -> Candidates:
             pass  # Null is never replaced by a handle.
         case "operator", "in":
             _refuse(parts[0], [value for value in parts[1] if not isinstance(value, dict)])
-        case "call", "size":
+        case "call" | "method", "size":
             _containers(parts[0])
         case _:
             _refuse(*parts)
@@ -91,8 +91,8 @@ def _refuse(*parts: Candidates) -> None:
 
 
 def _secret(values: list[Any]) -> Candidates:
-    return [value for value in values if holds_secret(value)]
+    return [value for value in _joined([values]) if holds_secret(value)]
 
 
 def _joined(parts: list[Candidates]) -> Candidates:
-    return [value for part in parts for value in part]
+    return list({id(value): value for part in parts for value in part}.values())
