@@ -144,8 +144,9 @@ AGENTFLOW_LLM_MODEL, AGENTFLOW_LLM_KEY = env.str("AGENTFLOW_LLM_MODEL", ""), env
 AGENTFLOW_LLM_TOKEN_COST = _positive("AGENTFLOW_LLM_TOKEN_COST", env.str("AGENTFLOW_LLM_TOKEN_COST", "0.001"))
 AGENTFLOW_WEBHOOK_URL = _url("AGENTFLOW_WEBHOOK_URL", ("http", "https"), "https://example.com/hook")
 AGENTFLOW_WEBHOOK_SECRET = env.str("AGENTFLOW_WEBHOOK_SECRET", "")
-if AGENTFLOW_WEBHOOK_URL and not re.fullmatch(
-    r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?", AGENTFLOW_WEBHOOK_SECRET
+if AGENTFLOW_WEBHOOK_URL and not all(
+    re.fullmatch(r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?", secret)
+    for secret in re.split(r"[, ]+", AGENTFLOW_WEBHOOK_SECRET.strip())
 ):
     raise ImproperlyConfigured(
         "AGENTFLOW_WEBHOOK_SECRET must be whsec_ and at least 24 bytes in base64: "

@@ -9,10 +9,13 @@ class ApprovalsConfig(AppConfig):
     def ready(self) -> None:
         from agentflow.accounts import outbox
         from agentflow.engine import duties, gates
+        from agentflow.records import vouched
         from agentflow.records.models import Grant
         from approvals import codes, letters, timers
         from approvals.requests import RequestGates, subjects
+        from approvals.vouched import compare
 
+        vouched.comparisons.append(compare)
         gates.register(RequestGates())
         Grant.subjects_of_requests = subjects
         duties.registered.update({timers.fire: timers.FIRE_SECONDS, timers.review: timers.REVIEW_SECONDS})

@@ -162,7 +162,7 @@ class _Reply:
         requests.announce("edited", approval, now)
         policy.require_route(self.caller, approval)  # The rules may now ask for a sign-in.
         sides = {"edits": subject, "replaced": before}
-        return {name: {path: _at(side, path) for path in edits} for name, side in sides.items()}
+        return {name: {path: value_at(side, path) for path in edits} for name, side in sides.items()}
 
     @contextmanager
     def scrubbing(self) -> Iterator[None]:
@@ -259,7 +259,7 @@ def approvers(approval: ApprovalRequest) -> list[str]:
     return [vote.by.get_username() for vote in votes]
 
 
-def _at(subject: values.Data, path: str) -> Any:
+def value_at(subject: values.Data, path: str) -> Any:
     try:
         return reduce(getitem, path.split("."), subject)
     except (KeyError, TypeError):  # It lies inside something that the same edits put there.

@@ -55,8 +55,8 @@ class Commission(models.Model):
     def narrow(self, request: Request) -> Request:
         """A caller can take choices away from approvers, but never that of rejecting, and can add none."""
         # A caller that has not thought of edits would act on what it sent.
-        by_policy, by_caller = request.policy.editable, self.editable or ()
-        paths = dict.fromkeys([*by_caller, *by_policy])
+        by_policy, by_caller = dict.fromkeys(request.policy.editable), dict.fromkeys(self.editable or ())
+        paths = by_caller | by_policy
         allowed = tuple(path for path in paths if covers(by_policy, path) and covers(by_caller, path))
         offered = (d for d in request.decisions if self.decisions is None or d in (*self.decisions, REJECT))
         policy = request.policy.model_copy(update={"editable": allowed})

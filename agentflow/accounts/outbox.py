@@ -1,6 +1,7 @@
 """Mail to people. It is queued in the transaction that causes it, and workers send it, at least once."""
 
 import logging
+import re
 import smtplib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,13 +10,14 @@ from email.utils import parseaddr
 from typing import Any
 
 from django.conf import settings
-from django.core.mail import EmailMultiAlternatives
+from django.core.mail import EmailMultiAlternatives, get_connection
 from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 from django.template.loader import render_to_string
 from django.urls import get_script_prefix, reverse
 
+from agentflow.accounts.addresses import in_ascii
 from agentflow.accounts.locales import reading_as
 from agentflow.accounts.models import Mail
 from agentflow.accounts.roles import User, email_of
@@ -26,6 +28,8 @@ EVERY_SECONDS = 0.5
 BATCH = 50
 # If the worker that is sending a mail dies, another takes it after this.
 CLAIM = timedelta(minutes=2)
+# With a server that has answered. To give up while it filters a message would send that message twice.
+PATIENCE = timedelta(seconds=90)
 # The wait between attempts doubles from the first to the longest.
 FIRST_WAIT, LONGEST_WAIT = 2, 300
 GIVE_UP_AFTER = timedelta(days=3)
@@ -66,6 +70,11 @@ def stuck() -> QuerySet[Mail]:
     return Mail.objects.filter(sent_at=None, due_at__isnull=False).exclude(error="")
 
 
+def given_up() -> QuerySet[Mail]:
+    """Lately."""
+    return Mail.objects.filter(sent_at=None, due_at=None, created_at__gt=Now() - 2 * GIVE_UP_AFTER)
+
+
 def deliver() -> int:
     """Send what is due, and return how many went. A failure ends the batch, as the rest would fail too."""
     sent = 0
@@ -98,19 +107,24 @@ def _send(mail: Mail) -> bool:
         if letter is None:
             stored.delete()
             return False
-        _message(mail, user, letter).send()
+        message = _message(mail, user, letter)
+    with get_connection() as server:
+        if smtp := getattr(server, "connection", None):
+            smtp.sock.settimeout(PATIENCE.total_seconds())
+        server.send_messages([message])
     stored.update(sent_at=Now(), due_at=None, error="")
     return True
 
 
 def _message(mail: Mail, user: User, letter: Letter) -> EmailMultiAlternatives:
-    domain = parseaddr(settings.DEFAULT_FROM_EMAIL)[1].rpartition("@")[2]
+    domain = parseaddr(sender := in_ascii(settings.DEFAULT_FROM_EMAIL))[1].rpartition("@")[2]
     # The same on each attempt, so that a mail program can drop a repeat.
     identity = sha256(f"{mail.pk} {mail.key} {mail.created_at}")[:32]
     message = EmailMultiAlternatives(
         spell_out(letter.subject),
         render_to_string("agentflow/mail/letter.txt", {"letter": letter}),
-        to=[email_of(user)],
+        from_email=sender,
+        to=[in_ascii(email_of(user))],
         headers={"Message-ID": f"<{identity}@{domain}>", "Auto-Submitted": "auto-generated"},
     )
     message.attach_alternative(
@@ -119,11 +133,18 @@ def _message(mail: Mail, user: User, letter: Letter) -> EmailMultiAlternatives:
     return message
 
 
+def _is_unknown_address(code: int, text: bytes) -> bool:
+    """Any other refusal, such as one to relay, may be the fault of a setting that somebody will mend."""
+    if detail := re.match(rb"5\.(\d+\.\d+)", text):
+        return detail[1] in (b"1.1", b"1.2", b"1.3", b"1.6", b"1.10")
+    return code == 550 and not re.search(rb"(?i)relay|auth|sender|denied|block|spam|polic|permit", text)
+
+
 def _postpone(mail: Mail, error: Exception) -> None:
     stored, why = Mail.objects.filter(pk=mail.pk), storable_text(f"{type(error).__name__}: {error}")
     replies = error.recipients.values() if isinstance(error, smtplib.SMTPRecipientsRefused) else ()
     hopeless = (
-        any(code >= 500 for code, _ in replies)
+        any(_is_unknown_address(*reply) for reply in replies)
         or stored.filter(created_at__lt=Now() - GIVE_UP_AFTER).exists()
     )
     wait = timedelta(seconds=min(FIRST_WAIT * 2 ** min(mail.attempts - 1, 20), LONGEST_WAIT))

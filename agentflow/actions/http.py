@@ -13,7 +13,7 @@ from django.conf import settings
 
 from agentflow import NotPerformed, Step, action
 from agentflow.machine.step import UnusableResult
-from agentflow.machine.values import MAX_BYTES, Data
+from agentflow.machine.values import MAX_BYTES, Data, keeps_digits
 
 if TYPE_CHECKING:
     import httpx
@@ -30,11 +30,15 @@ SHORT_WAIT, TRIES = 5.0, 3
 class UnclearResponse(Exception):
     """The server may have acted before it answered so."""
 
+    def __init__(self, message: str, retry_after: float) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
 
 @action(emits="responded", effect="none", timeout=120)
 def http_get(step: Step, url: str, headers: Headers = None, into: str = "response") -> Data:
     """Read from an HTTP service."""
-    return {into: _request(step, "GET", url, headers, None)}
+    return {into: _request(step, "GET", url, headers, None, can_repeat=True)}
 
 
 @action(emits="responded", effect="external", timeout=120)
@@ -60,7 +64,7 @@ def http_request_idempotent(
     into: str = "response",
 ) -> Data:
     """Send a request to an HTTP service that counts each Idempotency-Key once."""
-    return {into: _request(step, method, url, headers, body)}
+    return {into: _request(step, method, url, headers, body, can_repeat=True)}
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -72,7 +76,9 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-def _request(step: Step, method: str, url: str, headers: Headers, body: Any) -> Data:
+def _request(
+    step: Step, method: str, url: str, headers: Headers, body: Any, can_repeat: bool = False
+) -> Data:
     import httpx  # Slow to import, and most processes never need it.
 
     # Redirects are not followed, since one could lead off the allow-list.
@@ -82,22 +88,26 @@ def _request(step: Step, method: str, url: str, headers: Headers, body: Any) -> 
         except (httpx.InvalidURL, ValueError) as error:
             raise NotPerformed(f"The request cannot be made: {error}") from None
         _require_allowed(request)
-        request.headers["Idempotency-Key"] = step.key
+        request.headers.setdefault("Idempotency-Key", step.key)
+        may_have_acted = False
         for tries_left in reversed(range(TRIES)):
-            response, content = _send(client, request)
-            wait = retry_after(response.headers) if response.status_code in (429, 503) else None
-            if wait is None or wait > SHORT_WAIT or not tries_left:
+            try:
+                response, content = _send(client, request)
+            except NotPerformed as error:
+                raise (
+                    UnclearResponse(f"After a 503: {error}", 0) if may_have_acted else error
+                ) from error.__cause__
+            status = response.status_code
+            may_have_acted |= method != "GET" and not _is_refusal(status)
+            wait = retry_after(response.headers) if status in (429, 503) else None
+            if wait is None or wait > SHORT_WAIT or not tries_left or (may_have_acted and not can_repeat):
                 break
             time.sleep(wait)
-    status = response.status_code
-    if not response.is_success and not (status == 303 and method != "GET"):
+    if not response.is_success:
         # Enough for any secret that it echoes to be whole, and so be scrubbed, before the message is cut.
         quoted = content[:MAX_QUOTED].decode(response.encoding or "utf-8", "backslashreplace")
         said = f"{request.url.host} answered {status}: {quoted}"
-        # A 409 is how providers say that an earlier request with this key is still being carried out.
-        if wait is not None or (response.is_client_error and status != 409) or status in (307, 308):
-            raise NotPerformed(said, retry_after=wait or 0)
-        raise UnclearResponse(said)
+        raise (UnclearResponse if may_have_acted else NotPerformed)(said, retry_after=wait or 0)
     if len(content) > MAX_BODY:
         raise UnusableResult(
             f"The answer of {request.url.host} is larger than the limit of {MAX_BODY:,} bytes."
@@ -105,8 +115,16 @@ def _request(step: Step, method: str, url: str, headers: Headers, body: Any) -> 
     return {"status": status, "body": _body(step, response, content)}
 
 
+def _is_refusal(status: int) -> bool:
+    """A 409 can mean that an earlier request with this key is under way. A 303 can lead to a sign-in page."""
+    return status in (307, 308) or (400 <= status < 500 and status != 409)
+
+
 def _body(step: Step, response: "httpx.Response", content: bytes) -> Any:
-    """JSON, text or, for bytes that are not text in the charset that the server names, a file."""
+    """JSON, text or, for bytes that are not text in the charset that the server names, a file.
+
+    A number that a float would round is given as text.
+    """
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     try:
         text = content.decode(response.charset_encoding or "utf-8-sig")
@@ -114,7 +132,9 @@ def _body(step: Step, response: "httpx.Response", content: bytes) -> Any:
         return step.save_file(f"response{mimetypes.guess_extension(kind) or ''}", content)
     if "json" in kind:
         with suppress(ValueError):
-            return json.loads(text)
+            return json.loads(
+                text, parse_float=lambda number: float(number) if keeps_digits(number) else number
+            )
     return text
 
 

@@ -1,6 +1,5 @@
 """Structured answers from any OpenAI-compatible endpoint."""
 
-import json
 from decimal import Decimal
 from typing import Any
 
@@ -10,7 +9,7 @@ from agentflow import NotPerformed, Step, action
 from agentflow.actions.http import retry_after
 from agentflow.machine.errors import Invalid
 from agentflow.machine.schemas import require_match, require_schema
-from agentflow.machine.values import Data
+from agentflow.machine.values import Data, loads
 
 NO_MODEL = "No model is set up: set AGENTFLOW_LLM_MODEL, and AGENTFLOW_LLM_URL or AGENTFLOW_LLM_KEY."
 SILENCE_SECONDS = 90
@@ -49,7 +48,7 @@ def complete(step: Step, system: str, prompt: str, schema: Data, accepted: Data 
     for _ in range(TRIES):
         text = _ask(step, messages, schema)
         try:
-            require_match(accepted or schema, answer := json.loads(text), "answer")
+            require_match(accepted or schema, answer := loads(text), "answer")
         except (ValueError, RecursionError) as error:
             problem = f"It is not JSON: {error}."
         except Invalid as error:

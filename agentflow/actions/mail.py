@@ -18,7 +18,7 @@ class Sent(TypedDict):
     email_id: str
 
 
-@action(emits="email_sent", effect="external", timeout=120)
+@action(emits="email_sent", effect="external", timeout=smtp.ACCEPTANCE_SECONDS + 120)
 def send_email(
     step: Step,
     to: Annotated[list[smtp.Address], Field(min_length=1, max_length=100)],

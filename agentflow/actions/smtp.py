@@ -1,8 +1,12 @@
 """Sending mail so that the engine can tell "certainly not sent" from "perhaps sent"."""
 
+import re
 import smtplib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
+from email.encoders import encode_base64
+from email.mime.base import MIMEBase
 from email.utils import parseaddr
 from typing import Annotated
 
@@ -13,6 +17,11 @@ from django.core.validators import validate_email
 from pydantic import AfterValidator
 
 from agentflow import NotPerformed
+from agentflow.accounts.addresses import in_ascii
+from agentflow.machine.text import spell_out
+
+# RFC 5321 gives a server this long to accept a message, since it may filter it first.
+ACCEPTANCE_SECONDS = 600
 
 
 def _address(text: str) -> str:
@@ -33,14 +42,15 @@ def send(message: EmailMessage, key: str) -> str:
     Until DATA, a server has nothing to deliver, so any failure is `NotPerformed`. So is its outright
     refusal of the message. Silence after DATA is neither, and is raised as it came.
     """
-    sender = parseaddr(message.from_email)[1]
-    message_id = message.extra_headers["Message-ID"] = f"<{key}@{sender.rpartition('@')[2]}>"
     backend = EmailBackend()
     if not backend.host:
         raise NotPerformed("AGENTFLOW_EMAIL_URL is not set.")
     where = f"The mail server at {backend.host}:{backend.port}"
     try:
         with _nothing_sent(where):
+            message = _exact(message)
+            sender = parseaddr(message.from_email)[1]
+            message_id = message.extra_headers["Message-ID"] = f"<{key}@{sender.rpartition('@')[2]}>"
             content = message.message().as_bytes(linesep="\r\n")
             backend.open()
             server = backend.connection
@@ -49,6 +59,8 @@ def send(message: EmailMessage, key: str) -> str:
             _expect_acceptance(sender, *server.mail(sender))
             for recipient in message.recipients():
                 _expect_acceptance(recipient, *server.rcpt(recipient))
+            assert server.sock is not None
+            server.sock.settimeout(ACCEPTANCE_SECONDS)
         try:
             _expect_acceptance("the message", *server.data(content))
         except smtplib.SMTPResponseException as reply:
@@ -60,6 +72,29 @@ def send(message: EmailMessage, key: str) -> str:
         with suppress(OSError):
             backend.close()
     return message_id
+
+
+def _exact(message: EmailMessage) -> EmailMessage:
+    """A copy whose attachments arrive byte for byte. Sent as text, their line ends would be rewritten."""
+    exact = copy(message)
+    exact.from_email = in_ascii(message.from_email)
+    exact.to, exact.cc, exact.bcc = ([*map(in_ascii, each)] for each in (message.to, message.cc, message.bcc))
+    exact.attachments = [
+        each if isinstance(each, MIMEBase) else _encoded(*each) for each in message.attachments
+    ]
+    return exact
+
+
+def _encoded(name: str | None, content: str | bytes, content_type: str) -> MIMEBase:
+    # Those two kinds may not be in base64.
+    is_usable = re.fullmatch(r"(?!message/|multipart/)[\w.+-]+/[\w.+-]+", content_type, re.ASCII)
+    part = MIMEBase(*(content_type if is_usable else "application/octet-stream").split("/"))
+    if isinstance(content, str):
+        part.set_param("charset", "utf-8")
+    part.set_payload(content.encode() if isinstance(content, str) else content)
+    encode_base64(part)
+    part.add_header("Content-Disposition", "attachment", filename=spell_out(name or "attachment"))
+    return part
 
 
 @contextmanager

@@ -39,6 +39,7 @@ class Retry(Rehearsable):
     checkpoint: int | None = None
     effects: dict[str, str] | None = None
     context: dict[str, Any] | None = None
+    drop_events: list[str] | None = None
 
 
 class Rerun(Command):
@@ -77,7 +78,12 @@ def send_event(request: HttpRequest, thread_id: str, body: NewEvent) -> Status[D
 def retry(request: HttpRequest, thread_id: str, body: Retry) -> Data:
     by, how = (
         operator(request),
-        Rewind(checkpoint=body.checkpoint, effects=body.effects, context=body.context),
+        Rewind(
+            checkpoint=body.checkpoint,
+            effects=body.effects,
+            context=body.context,
+            drop_events=body.drop_events,
+        ),
     )
     if body.dry_run:
         return {"dry_run": True} | asdict(engine.preview_retry(thread_id, sequence=body.sequence, **how))

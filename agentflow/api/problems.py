@@ -9,9 +9,11 @@ from django.db import OperationalError
 from django.http import HttpRequest, JsonResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
+from psycopg.errors import DiskFull
 
 from agentflow.machine.errors import Refused
 from agentflow.pages.views import status_of
+from agentflow.records.writable import DISK_FULL
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +49,12 @@ def _describe(error: Exception) -> tuple[int, str]:
             return 401, "Send a valid token as `Authorization: Bearer TOKEN`."
         case ValidationError():
             return 422, " ".join(f"{_place(each['loc'])}: {each['msg']}." for each in error.errors[:5])
+        case HttpError() if isinstance(error.__cause__, Refused):
+            return _describe(error.__cause__)
         case HttpError():
             return 422, f"The body is not JSON that can be read: {error.__cause__}."
+        case OperationalError() if isinstance(error.__cause__, DiskFull):
+            return 503, DISK_FULL
         case OperationalError():
             return 503, "The database is not answering."
     logger.error("An API request failed.", exc_info=error)

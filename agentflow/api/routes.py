@@ -7,7 +7,7 @@ from ninja.security import HttpBearer
 
 from agentflow.accounts.roles import User
 from agentflow.accounts.tokens import is_suspended, user_with_token
-from agentflow.api import approvals, batches, commands, problems, store, strictness, tasks, traces
+from agentflow.api import approvals, batches, bodies, commands, problems, store, strictness, tasks, traces
 from agentflow.pages.views import CONTENT_SECURITY_POLICY
 
 
@@ -46,6 +46,7 @@ api = Api(
     description="Press Authorize, and give a token from `agentflow token NAME`. Errors are problem+json.",
     urls_namespace="api",
     auth=BearerToken(),
+    parser=bodies.ExactParser(),
     docs=Docs(settings={"validatorUrl": None}),
 )
 api.add_decorator(strictness.known_parameters)
@@ -55,5 +56,5 @@ problems.install(api)
 
 urlpatterns: list[Any] = api.urls[0]
 for pattern in urlpatterns:
-    pattern.callback = strictness.known_method(pattern.callback)
+    pattern.callback = bodies.with_chunks(strictness.known_method(pattern.callback))
 urlpatterns.append(path("<path:rest>", strictness.no_route))

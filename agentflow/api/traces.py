@@ -1,21 +1,28 @@
 """Traces in the form that the OpenAI Agents SDK's exporter sends."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from django.http import HttpRequest
 from django.utils import timezone
 from ninja import Router
 from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import from_json
 
 from agentflow.accounts.access import Right, require
 from agentflow.accounts.roles import User
+from agentflow.api.bodies import MAX_TRACES
 from agentflow.console.filters import Moment
-from agentflow.machine.errors import Invalid
+from agentflow.machine.errors import Invalid, TooLarge
 from agentflow.machine.values import Data, plain, storable_text
+from agentflow.pages.abridging import abridge
 from agentflow.records.models import OutsideSpan
 from agentflow.records.outside_spans import stored_name
 
 router = Router()
+
+# About how many characters are kept of a span that is too large to store.
+ABRIDGED = 100_000
 
 
 class Export(BaseModel):
@@ -55,21 +62,48 @@ class Item(BaseModel):
             started_at=began,
             ended_at=max(self.ended_at or began, began),
             failed=bool(self.error),
-            attributes=plain(attributes, "span_data", []),
+            attributes=_storable(attributes),
         )
 
 
-@router.post("/traces")
-def add_traces(request: HttpRequest, body: Export) -> Data:
-    """One item that cannot be read costs the batch nothing else. A repeated id is stored once."""
+_BODY = {"required": True, "content": {"application/json": {"schema": Export.model_json_schema()}}}
+
+
+@router.post("/traces", openapi_extra={"requestBody": _BODY})
+def add_traces(request: HttpRequest) -> Data:
+    """One item that cannot be read costs the batch nothing else. A repeated id is stored once.
+
+    Of a body past 128 MB, the items before the limit are kept, and the answer is 413.
+    """
     require(request.user, Right.START)
-    rows = [row for item in body.data if (row := _read(item, request.user))]
+    content = request.read(MAX_TRACES + 1)
+    is_cut = len(content) > MAX_TRACES
+    try:
+        items = Export.model_validate(
+            from_json(content, allow_partial=True) if is_cut else json.loads(content)
+        ).data
+    except ValidationError as error:
+        raise Invalid(f"data: {error.errors()[0]['msg']}.") from None
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"The body is not JSON that can be read: {error}.") from None
+    rows = [row for item in items[: len(items) - is_cut] if (row := _read(item, request.user))]
     OutsideSpan.objects.bulk_create(rows, batch_size=500, ignore_conflicts=True)
-    return {"accepted": len(rows), "skipped": len(body.data) - len(rows)}
+    if is_cut:
+        raise TooLarge(
+            f"The batch is larger than the limit of 128 MB, so only its first {len(rows)} items are kept."
+        )
+    return {"accepted": len(rows), "skipped": len(items) - len(rows)}
+
+
+def _storable(attributes: Data) -> Any:
+    try:
+        return plain(attributes, "span_data", [])
+    except TooLarge:
+        return plain(abridge(attributes, ABRIDGED), "span_data", [])
 
 
 def _read(item: Any, sender: User) -> OutsideSpan | None:
     try:
         return Item.model_validate(item).row(sender)
-    except (ValidationError, Invalid):
+    except (ValidationError, Invalid, RecursionError):
         return None

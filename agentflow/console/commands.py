@@ -1,6 +1,5 @@
 """An operator's commands as forms: what each asks for, what it would do, and doing it."""
 
-import json
 from collections.abc import Callable
 from typing import Any, ClassVar
 from uuid import UUID
@@ -15,7 +14,7 @@ from agentflow.engine.commands.retry import Rewind
 from agentflow.engine.commands.stop import preview_compensation
 from agentflow.machine.errors import Invalid, NotFound, Refused
 from agentflow.machine.snapshot import RESUMABLE
-from agentflow.machine.values import Data, digest
+from agentflow.machine.values import Data, digest, loads
 from agentflow.records import checkpoints
 from agentflow.records.models import EffectStatus, Task
 from approvals.requests import open_request
@@ -35,7 +34,9 @@ class ObjectField(forms.CharField):
         if not (text := super().clean(value)):
             return None
         try:
-            parsed = json.loads(text)
+            parsed = loads(text)
+        except Invalid as refusal:
+            raise forms.ValidationError(str(refusal)) from None
         except (ValueError, RecursionError) as error:
             raise forms.ValidationError(f"This is not JSON: {error}.") from None
         if not isinstance(parsed, dict):
@@ -100,7 +101,7 @@ class Command(forms.Form):
 
 class Retry(Command):
     name, title, button = "retry", "Retry", "Retry as previewed"
-    live_fields = ("checkpoint", "effect:", "context")
+    live_fields = ("checkpoint", "effect:", "event:", "context")
 
     def add_fields(self) -> None:
         resumable = (
@@ -131,6 +132,11 @@ class Retry(Command):
         for pk, action, run in reversed(done[:LATEST]):
             label = f"The effect of {action}" + (f", run {run}" if run > 1 else "")
             self.fields[f"effect:{pk}"] = forms.ChoiceField(label=label, choices=fates, required=False)
+        again = [("", "Apply it again, if the task goes back past it"), ("drop", "Drop it")]
+        received = self.task.outside_events.order_by("-position").values_list("event_id", "name", "by")
+        for event_id, name, by in reversed(received[:LATEST]):
+            label = f"The event {name}, from {by}"
+            self.fields[f"event:{event_id}"] = forms.ChoiceField(label=label, choices=again, required=False)
         self.fields["context"] = ObjectField(
             "Correct the context", "These keys replace those of the restored context."
         )
@@ -143,10 +149,14 @@ class Retry(Command):
 
     def _how(self) -> Rewind:
         chosen = self.choices()
-        effects = {
-            name.removeprefix("effect:"): fate for name, fate in chosen.items() if ":" in name and fate
-        }
-        return Rewind(checkpoint=chosen["checkpoint"], effects=effects, context=chosen["context"])
+
+        def under(prefix: str) -> Data:
+            return {
+                name.removeprefix(prefix): v for name, v in chosen.items() if name.startswith(prefix) and v
+            }
+
+        how = Rewind(checkpoint=chosen["checkpoint"], effects=under("effect:"), context=chosen["context"])
+        return how | Rewind(drop_events=under("event:"))
 
 
 class Cancel(Command):

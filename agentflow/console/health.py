@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from django.conf import settings
-from django.db.models import Q
 from django.db.models.functions import Now
 from django.urls import reverse
 
 from agentflow.accounts import outbox
-from agentflow.accounts.models import Mail, Token
+from agentflow.accounts.models import Token
 from agentflow.console.filters import tasks_url
 from agentflow.records.models import Pause, Task, Webhook, Worker
+from agentflow.records.writable import why_not_writable
 
 NO_WORKER = "No worker is running, so nothing moves. Start one with `agentflow worker`."
 
@@ -25,16 +25,15 @@ class Trouble:
 
 def troubles(workers: list[Worker]) -> list[Trouble]:
     found = [] if workers else [Trouble(NO_WORKER, is_severe=True)]
+    if why := why_not_writable():
+        found.append(Trouble(why, is_severe=True))
     known = {"", *(action for worker in workers for action in worker.actions)}
     due = Task.objects.filter(due_at__lte=Now()).exclude(action__in=known).values_list("action", flat=True)
     for action in due.distinct()[:5] if workers else ():
         found.append(Trouble(_lacking(action), tasks_url(action=action), "See its tasks", is_severe=True))
     for pause in Pause.objects.all():
         found.append(Trouble(_paused(pause), reverse("agentflow:actions"), "Resume it"))
-    given_up = Mail.objects.filter(
-        Q(sent_at=None, due_at=None), created_at__gt=Now() - 2 * outbox.GIVE_UP_AFTER
-    )
-    for mails, what in ((outbox.stuck(), "Mail is stuck"), (given_up, "Mail was given up")):
+    for mails, what in ((outbox.stuck(), "Mail is stuck"), (outbox.given_up(), "Mail was given up")):
         if last := mails.order_by("pk").last():
             words = f"{what}: {mails.count():,} to approvers or requesters. {last.error}"
             found.append(Trouble(words, is_severe=bool(settings.EMAIL_HOST)))
@@ -42,9 +41,10 @@ def troubles(workers: list[Worker]) -> list[Trouble]:
         found.append(
             Trouble(f"API tokens that a restore has suspended: {suspended:,}. An admin can confirm them.")
         )
-    failing = Webhook.objects.exclude(error="").filter(created_at__gt=Now() - 2 * outbox.GIVE_UP_AFTER)
-    if webhook := failing.order_by("created_at").last():
-        found.append(Trouble(f"Webhooks have not been delivered: {failing.count():,}. {webhook.error}"))
+    if webhook := Webhook.failing().last():
+        found.append(
+            Trouble(f"Webhooks have not been delivered: {Webhook.failing().count():,}. {webhook.error}")
+        )
     return found
 
 

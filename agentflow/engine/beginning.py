@@ -21,11 +21,15 @@ from agentflow.records.models import Goal, Status
 
 # How often a task looks again at an effect that another thread owns.
 SHARED_KEY_SECONDS = 0.5
+# A task that is still due after so many steps with no call, as after a long rewind, lets others go first.
+STEPS_IN_A_WRITE = 50
 
 
 def next_attempt(change: Change, worker_id: int) -> Attempt | None:
     """Take the task as far as it goes without calling anything. The attempt may run once that commits."""
-    while _is_ready(change):
+    for _ in range(STEPS_IN_A_WRITE):
+        if not _is_ready(change):
+            break
         if effect := change.effect:
             attempt = settling.ask(change, effect)
         elif change.task.goal:

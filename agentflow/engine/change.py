@@ -14,7 +14,7 @@ from django.contrib.postgres.expressions import ArraySubquery
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
-from agentflow.engine import gates, statement, webhooks
+from agentflow.engine import gates, held_events, statement, webhooks
 from agentflow.engine.clock import Clock, ClockTimestamp
 from agentflow.engine.statement import Execute
 from agentflow.engine.vault import Vault
@@ -49,6 +49,8 @@ class Change:
         self.vault = Vault(self.write)
         # Joins the audit entries of a command or an attempt to its spans.
         self.trace_id = uuid4()
+        # The outside events that a rewind in this change has gone back past.
+        self.undone_events: list[OutsideEvent] = []
         self._gate_calls: list[Callable[[], None]] = []
 
     @cached_property
@@ -116,6 +118,7 @@ class Change:
         if before and (before.state, before.runs) != (after.state, after.runs):
             self.task.attempt = 0
         self.write.add(checkpoints.append(self.task, before, after, event, self.clock.now()))
+        self.undone_events += held_events.follow_rewind(self.write, before, after) if before else []
         self.history.add(after)
         self.snapshot = after
         self.audit(
@@ -248,12 +251,8 @@ class Change:
         return True
 
     def _deliver_held_event(self) -> bool:
-        if not self.task.held:
-            return False
-        stored = OutsideEvent.objects.filter(task_id=self.task.pk, is_held=True).order_by("position")
-        for held in [held for held in map(self.write.track, stored) if held.is_held]:
-            event = Event(held.name, held.data, held.by)
-            if self.accepts(event):
+        for held in held_events.held(self.write):
+            if self.accepts(event := held.event):
                 held.is_held, self.task.held = False, self.task.held - 1
                 if why := why_dropped(self.program, self.snapshot.state, event):
                     self.halt("event_refused", f"The {event.name} that came early was not delivered: {why}")

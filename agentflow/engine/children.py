@@ -5,22 +5,21 @@ by the same slot again finds the child there, and starts another only where that
 """
 
 from decimal import Decimal
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Sum
 
-from agentflow.engine import grants
+from agentflow.engine import descent, grants
 from agentflow.engine.change import Change
 from agentflow.engine.commands.rerun import refuse_to_repeat
 from agentflow.engine.commands.start import Kin, find_workflow, start_once
 from agentflow.engine.vault import Vault
 from agentflow.engine.write import Write
 from agentflow.machine import events
-from agentflow.machine.children import inputs_at
+from agentflow.machine.children import collected, inputs_at, require_collectable
 from agentflow.machine.errors import Conflict, Refused
 from agentflow.machine.events import Event
-from agentflow.machine.values import Data, digest, plain
+from agentflow.machine.values import Data, digest
 from agentflow.records import checkpoints
 from agentflow.records.audit import SYSTEM
 from agentflow.records.models import Status, Task
@@ -31,7 +30,7 @@ def begin(change: Change) -> None:
     if found := grants.objection(change, change.snapshot, None, _visit(change), change.history):
         grants.refuse(change, found)
         return
-    gates = grants.binding_gates(change, None)
+    gates, state = grants.binding_gates(change, None), change.snapshot.state
     try:
         with transaction.atomic():
             started = _fill_slots(change, is_approved=bool(gates))
@@ -43,6 +42,7 @@ def begin(change: Change) -> None:
                 error_message=change.vault.scrub_message(str(refusal)),
             )
         )
+        descent.stop_if_left(change, state)
         return
     task, settings = change.task, change.program.settings(change.snapshot.state)
     grants.use_up(change, gates, None, _visit(change))
@@ -67,15 +67,8 @@ def collect(change: Change) -> None:
         message = f"{len(unhappy)} of {len(children)} did not complete. {example}"
         change.apply(Event(events.ERROR, error_type="ChildFailed", error_message=message.strip()))
         return
-    wanted = change.program.settings(change.snapshot.state).children
-    assert wanted is not None
     try:
-        results = [_final_context(change, child) for child in children if wanted.into]
-        data = (
-            {"results": plain(results if wanted.each else results[0], "The children's contexts")}
-            if wanted.into
-            else {}
-        )
+        data = collected(change.program, change.snapshot.state, (_final(change, child) for child in children))
     except Refused as refusal:
         change.halt("bad_result", str(refusal))
     else:
@@ -104,8 +97,8 @@ def _latest(change: Change) -> dict[str, Task]:
     return {child.slot.rpartition("\n")[0]: child for child in children}
 
 
-def _final_context(change: Change, child: Task) -> Any:
-    return change.vault.adopt(checkpoints.current(child).context, Vault(Write(child)))
+def _final(change: Change, child: Task) -> Data:
+    return dict(change.vault.adopt(checkpoints.current(child).context, Vault(Write(child))))
 
 
 def _fill_slots(change: Change, is_approved: bool) -> int:
@@ -119,6 +112,7 @@ def _fill_slots(change: Change, is_approved: bool) -> int:
     if len(places) > task.room:
         raise Conflict(f"A task this deep among children may start only {task.room}.")
     find_workflow(wanted.workflow)
+    require_collectable(wanted, [given for _, given in places])
     count_spending(change)
     share = None if task.remaining is None else max(task.remaining, Decimal(0)) / max(len(missing), 1)
     for n, (place, given) in enumerate(missing, task.child_count + 1):

@@ -4,18 +4,28 @@ from django.db.models import Max, QuerySet
 
 from agentflow.engine.change import Change, locked
 from agentflow.engine.commands import stop
+from agentflow.machine.table import CHECKPOINT
 from agentflow.records.models import Status, Task
 
 
-def cancel_children(task: Task) -> bool:
+def cancel_children(task: Task, why: str = "has stopped") -> bool:
     """Whether all have ended."""
     if not task.child_count:
         return True
     for child in task.children.filter(ended_at=None, goal="").values_list("pk", flat=True):
         with locked(child) as current:
             if not (current.task.ended_at or current.task.goal):
-                stop.cancel(child, reason=f"Its parent {task.thread_id} has stopped.")
+                stop.cancel(child, reason=f"Its parent {task.thread_id} {why}.")
+                cancel_children(current.task)
     return not _unfinished(task.children.all()).exists()
+
+
+def stop_if_left(change: Change, state: str) -> None:
+    """In the transaction in which the task may have left `state`, so that no child starts anything later."""
+    now, program = change.snapshot, change.program
+    heading_for = program.table.rows[now.row].next if now.row is not None else now.state
+    if program.settings(state).children and (change.task.ended_at or heading_for not in (state, CHECKPOINT)):
+        cancel_children(change.task, f"has left {state}")
 
 
 def newest_standing(task: Task) -> int:

@@ -1,9 +1,10 @@
 """What a task will do from where it stands, if each step that runs gives what it gave last time."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from agentflow.engine import fates, grants, ledger
+from agentflow.engine import fates, grants, held_events, ledger
 from agentflow.engine.change import Change
 from agentflow.engine.fates import Fate
 from agentflow.machine import events
@@ -11,9 +12,9 @@ from agentflow.machine.actions import registry
 from agentflow.machine.calls import Call
 from agentflow.machine.errors import Refused
 from agentflow.machine.events import Event
-from agentflow.machine.snapshot import ASKS, RESUMABLE, RUNS_AN_ACTION, Next, Snapshot
+from agentflow.machine.snapshot import ASKS, RESUMABLE, RUNS_AN_ACTION, WAITS, Next, Snapshot
 from agentflow.machine.step import Outcome
-from agentflow.machine.transition import ask_again, transition
+from agentflow.machine.transition import IllegalEvent, ask_again, transition
 from agentflow.machine.values import Data
 from agentflow.records.models import STANDING
 
@@ -24,7 +25,8 @@ _STOPS = (Fate.CONFLICT, Fate.NOT_APPROVED)
 @dataclass(frozen=True)
 class Foreseen:
     state: str
-    # A `Fate` for an action; else "ask" at a gate or a question, "wait" for an event, "children" or "fail".
+    # A `Fate` for an action; else "ask" at a gate or a question, "wait" for an event, "receive" for one
+    # that is held, "children" or "fail".
     does: str
     # False once it rests on an earlier step or answer turning out as assumed.
     certain: bool
@@ -42,6 +44,8 @@ class Forecast:
     approvals: list[str] = field(default_factory=list)
     # For each effect that stands: its id, its action and its fate.
     effects: list[Data] = field(default_factory=list)
+    # The outside events that it goes back past, and applies again: the id, name and sender of each.
+    events: list[Data] = field(default_factory=list)
 
 
 def forecast(change: Change) -> Forecast:
@@ -58,11 +62,12 @@ def forecast(change: Change) -> Forecast:
                 )
             break
     met = {step.effect: step.does for step in walk.result.steps}
+    standing = change.task.effects.filter(status__in=STANDING).order_by("position")
     walk.result.effects = [
-        {"id": effect.pk, "action": effect.action, "fate": met.get(effect.pk, Fate.KEEP)}
-        for effect in ledger.effects(change)
-        if effect.status in STANDING
+        {"id": pk, "action": action, "fate": met.get(pk, Fate.KEEP)}
+        for pk, action in standing.values_list("pk", "action")
     ]
+    walk.result.events = [{"id": e.event_id, "name": e.name, "by": e.by} for e in change.undone_events]
     return walk.result
 
 
@@ -70,6 +75,7 @@ class _Walk:
     def __init__(self, change: Change) -> None:
         self.change, self.program = change, change.program
         self.result, self.certain = Forecast(change.snapshot.state, change.snapshot.context), True
+        self.held = [record.event for record in held_events.held(change.write)]
         self.guessed: set[tuple[str, Next]] = set()
         names = change.task.checkpoints.order_by("sequence").values_list("event", flat=True)
         self.history = list(change.history)
@@ -127,6 +133,12 @@ class _Walk:
     def _wait(self, now: Snapshot) -> Event | None:
         if now.next == Next.START:
             return Event(events.TASK_RECEIVED)
+        for event in self.held if now.next in WAITS else ():
+            with suppress(IllegalEvent):
+                self._after(now, event)
+                self.held.remove(event)
+                self.result.steps.append(Foreseen(now.state, "receive", self.certain, note=event.name))
+                return event
         self.result.steps.append(
             Foreseen(now.state, "ask" if now.next in ASKS else now.next.value, self.certain)
         )

@@ -10,6 +10,9 @@ from agentflow.machine.step import Outcome
 from agentflow.machine.values import Data, digest, sha256
 from agentflow.records.audit import SYSTEM
 from agentflow.records.models import Choice, Effect, EffectStatus
+from agentflow.records.vouched import RESULT_DIGITS
+
+HAPPENED = (EffectStatus.DONE, EffectStatus.UNDO_FAILED)
 
 
 def effects(change: Change, **where: Any) -> list[Effect]:
@@ -22,6 +25,18 @@ def effects(change: Change, **where: Any) -> list[Effect]:
         if all(getattr(e, name) == value for name, value in where.items())
     )
     return sorted(found, key=lambda effect: effect.position)
+
+
+def newest_to_undo(change: Change) -> Effect | None:
+    """As this change has them. It reads only as many rows as the change could have altered, and one more."""
+    stored = Effect.objects.filter(task_id=change.task.pk, undoes=None, status__in=HAPPENED)
+    for effect in stored.exclude(choice=Choice.LEAVE).order_by("-position")[
+        : len(change.write.rows(Effect)) + 1
+    ]:
+        change.write.track(effect)
+    rows = change.write.rows(Effect)
+    left = (e for e in rows if e.status in HAPPENED and e.choice != Choice.LEAVE and not e.undoes_id)
+    return max(left, key=lambda effect: effect.position, default=None)
 
 
 def latest(change: Change, action: str, run: int) -> Effect | None:
@@ -101,7 +116,7 @@ def succeed(change: Change, effect: Effect, ending: Ending, actor: str = SYSTEM,
         effect.event, effect.result = ending.outcome.event, ending.outcome.data
     elif ending.failure:
         effect.flag = f"It happened, but its result could not be stored: {ending.failure.error_message}"
-    _audit(change, effect, actor, **detail)
+    _audit(change, effect, actor, result=digest(effect.result)[:RESULT_DIGITS], **detail)
     if effect.undoes_id:
         original = change.effect_by_id(effect.undoes_id)
         original.finish_undo()

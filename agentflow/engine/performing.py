@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import traceback
 from collections.abc import Awaitable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from copy import deepcopy
 from decimal import Decimal
@@ -64,7 +64,9 @@ class RunningStep:
         try:
             yield attributes
         except BaseException:
-            span.failed, attributes["traceback"] = True, traceback.format_exc(-MAX_FRAMES)
+            span.failed = True
+            with suppress(Exception):
+                attributes["traceback"] = traceback.format_exc(-MAX_FRAMES)
             raise
         finally:
             _enclosing_span.reset(outside)
@@ -82,23 +84,23 @@ def perform(attempt: Attempt) -> Ending:
             returned = _call(attempt, step)
             if returned is not None or not attempt.is_check:
                 _read(attempt, returned, ending, attributes)
-    # Not only Exception: sys.exit() in an action must not pass for a lost worker.
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
+    # Not only Exception: whatever an action raises must not pass for a lost worker.
+    except BaseException as error:
         ending.failure, ending.not_performed = failure_event(error), isinstance(error, NotPerformed)
         ending.unstorable |= isinstance(error, UnusableResult) and attempt.kind in _OUTSIDE
     return ending
 
 
 def failure_event(error: BaseException) -> Event:
-    timed_out = isinstance(error, TimeoutError) or (
-        isinstance(error, NotPerformed) and _follows_timeout(error)
-    )
-    message = str(error) or str(error.__cause__ or "")
-    wait = (
-        min(max(float(error.retry_after), 0.0), MAX_RETRY_AFTER) if isinstance(error, NotPerformed) else 0.0
-    )
-    name = events.TIMEOUT if timed_out else events.ERROR
-    return Event(name, error_type=type(error).__name__, error_message=message, retry_after=wait)
+    """The error's own methods are user code too, and may raise in turn."""
+    name, message, wait = events.ERROR, "Its message cannot be read.", 0.0
+    with suppress(BaseException):
+        if isinstance(error, TimeoutError) or (isinstance(error, NotPerformed) and _follows_timeout(error)):
+            name = events.TIMEOUT
+        message = str.__str__(str(error) or str(error.__cause__ or ""))
+        if (asked := float(getattr(error, "retry_after", 0))) > 0:
+            wait = min(asked, MAX_RETRY_AFTER)
+    return Event(name, error_type=type(error).__name__[:100], error_message=message, retry_after=wait)
 
 
 def _call(attempt: Attempt, step: RunningStep) -> Any:
@@ -112,11 +114,25 @@ def _call(attempt: Attempt, step: RunningStep) -> Any:
         raise NotPerformed(str(error)) from None
     leading = [step] if attempt.undoing is None else [step, deepcopy(attempt.undoing)]
     returned = function(*leading, **arguments)
-    return async_to_sync(_within)(returned, attempt.countdown) if inspect.isawaitable(returned) else returned
+    if inspect.isawaitable(returned):
+        returned, raised = async_to_sync(_within)(returned, attempt.countdown)
+        if raised is not None:
+            raise raised
+    if inspect.isgenerator(returned) or inspect.isasyncgen(returned):
+        # Only the function itself being one shows that none of its code has run.
+        is_unstarted = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+        raise (NotPerformed if is_unstarted else TypeError)("It must return its result, and not yield.")
+    return returned
 
 
-async def _within(awaitable: Awaitable[Any], countdown: Countdown) -> Any:
-    running = asyncio.ensure_future(awaitable)
+async def _within(awaitable: Awaitable[Any], countdown: Countdown) -> tuple[Any, BaseException | None]:
+    async def caught() -> tuple[Any, BaseException | None]:
+        try:
+            return await awaitable, None
+        except (SystemExit, KeyboardInterrupt, GeneratorExit) as error:  # These would stop the event loop.
+            return None, error
+
+    running = asyncio.ensure_future(caught())
     while not running.done() and countdown.left > 0:
         await asyncio.wait([running], timeout=countdown.left)
     return await asyncio.wait_for(running, 0)
@@ -134,7 +150,7 @@ def _read(attempt: Attempt, returned: Any, ending: Ending, attributes: dict[str,
         return
     try:
         ending.outcome = attempt.action.read_result(returned, notes)
-    except Exception:
+    except BaseException:
         ending.unstorable = attempt.kind in _OUTSIDE
         raise
     if notes:
@@ -145,7 +161,7 @@ def _follows_timeout(error: BaseException) -> bool:
     """Clients wrap a socket's timeout in errors of their own, so the whole chain of causes counts."""
     seen: list[BaseException] = []
     cause: BaseException | None = error
-    while cause is not None and cause not in seen:
+    while cause is not None and len(seen) < MAX_FRAMES:
         seen.append(cause)
         cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
     return any(isinstance(link, TimeoutError) for link in seen)
@@ -154,5 +170,5 @@ def _follows_timeout(error: BaseException) -> bool:
 def _storable(attributes: dict[str, Any]) -> Any:
     try:
         return plain(attributes, "attributes", [])
-    except Invalid as error:
-        return {"notes": [str(error)]}
+    except BaseException as error:
+        return {"notes": [failure_event(error).error_message]}

@@ -37,8 +37,10 @@ def has_work() -> bool:
 
 def fire_deadlines() -> int:
     def fire(change: Change) -> None:
-        message = f"Nothing came in time in {change.task.state}."
+        state = change.task.state
+        message = f"Nothing came in time in {state}."
         change.apply(Event(events.TIMEOUT, error_type="DeadlinePassed", error_message=message))
+        descent.stop_if_left(change, state)
 
     return _each(_late.build(), fire)
 

@@ -20,6 +20,8 @@ class _Contents:
     # The secrets and all their parts, by handle, and the handle of each by its digest.
     values: dict[str, Any] = field(default_factory=dict)
     handles: dict[str, str] = field(default_factory=dict)
+    # Parts that are ordinary words, and no secret by themselves.
+    words: set[str] = field(default_factory=set)
     # Those that are wiped, or under a key that we lack.
     unreadable: set[str] = field(default_factory=set)
 
@@ -67,7 +69,7 @@ class Vault:
 
     def scrub(self, value: Any) -> Any:
         """`value` with a handle wherever a secret, or a part of one, shows in it."""
-        return scrubbing.scrub(value, self.values)
+        return scrubbing.scrub(value, self.values.values(), self._contents.words, self.keep)
 
     def redact(self, data: Data) -> Any:
         """For what only people read, such as a span."""
@@ -90,6 +92,9 @@ class Vault:
 
     def _add(self, contents: _Contents, secret: Any, key: str) -> None:
         """A value keeps the handle that it got under `key`, or a change of key would change arguments."""
+        contents.words.update(
+            word for word in scrubbing.words_in(secret) if digest(word) not in contents.handles
+        )
         for part in (secret, *scrubbing.parts_of(secret)):
             contents.handles.setdefault(digest(part), self._handle(part, key))
             contents.values.update({self._handle(part, each): part for each in all_keys()})

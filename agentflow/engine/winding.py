@@ -53,9 +53,7 @@ def step(change: Change, worker_id: int) -> Attempt | None:
     if task.goal == Goal.CANCEL:
         _cancelled(change)
         return None
-    happened = (EffectStatus.DONE, EffectStatus.UNDO_FAILED)
-    standing = [effect for effect in ledger.effects(change, undoes_id=None) if effect.status in happened]
-    original = next((effect for effect in reversed(standing) if effect.choice != Choice.LEAVE), None)
+    original = ledger.newest_to_undo(change)
     if (position := descent.newest_standing(task)) >= (original.position if original else 0):
         if failed := descent.compensate_children(change, position):
             task.fail_compensation()
@@ -67,7 +65,7 @@ def step(change: Change, worker_id: int) -> Attempt | None:
         else:
             _wait_for_children(change)
     elif original is None:
-        _finish(change, standing)
+        _finish(change, [e for e in ledger.effects(change, undoes_id=None) if e.status in ledger.HAPPENED])
     elif task.action != original.action:
         task.action = original.action  # For a worker that has it, and not while it is paused.
     elif not registry[original.action].undoer:

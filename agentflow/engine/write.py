@@ -31,19 +31,21 @@ class Write:
         self.task, self.is_locked = task, is_locked
         self.new: list[Model] = []
         self._tracked: dict[Model, dict[str, Any]] = {}
+        # Each row by itself, since Django's rows are equal if their model and primary key are.
+        self._instances: dict[Model, Any] = {}
         if not task._state.adding:
             self.track(task)
 
     def add(self, *rows: Model) -> None:
         self.new += rows
+        self._instances |= {row: row for row in rows if row.pk is not None}
 
     def track(self, row: M) -> M:
         """The one instance of this row that the write will look at."""
-        for known in (*self._tracked, *self.new):
-            if isinstance(known, type(row)) and known.pk == row.pk:
-                return known
-        self._tracked[row] = dict(vars(row))
-        return row
+        if row not in self._instances:
+            self._instances[row], self._tracked[row] = row, dict(vars(row))
+        known: M = self._instances[row]
+        return known
 
     def rows(self, model: type[M]) -> list[M]:
         return [row for row in (*self._tracked, *self.new) if isinstance(row, model)]
@@ -80,7 +82,7 @@ class Write:
     def start_over(self) -> None:
         """Once it has been stored."""
         kept = [row for row in self.rows(Effect) if row.pk == self.task.effect_id]
-        self.new, self._tracked, self.is_locked = [], {}, False
+        self.new, self._tracked, self._instances, self.is_locked = [], {}, {}, False
         for row in (self.task, *kept):
             row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
             self.track(row)

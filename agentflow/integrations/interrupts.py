@@ -47,29 +47,53 @@ class _Tool:
     description: str | None
     allowed: Collection[str]
     schema: Data | None = None
+    # The graph's own code reads the answer. The middleware would take a `respond` for the tool's success.
+    is_older: bool = False
+
+    @property
+    def wants_answer(self) -> bool:
+        """A person stands in for the tool, as for one that asks the user."""
+        return (
+            not self.is_older and "respond" in self.allowed and {"approve", "edit"}.isdisjoint(self.allowed)
+        )
+
+    @property
+    def refusals(self) -> list[str]:
+        return [kind for kind in ("reject", "respond")[: 1 + self.is_older] if kind in self.allowed]
 
     def ask(self) -> Data:
         subject: Data = {"tool": self.name, "args": self.args}
         # The stock description repeats the arguments, and would not follow an edit.
         if note := (self.description or "").partition(f"\n\nTool: {self.name}\nArgs: ")[0]:
             subject |= {} if note == "Tool execution requires approval" else {"note": note}
+        if self.wants_answer:
+            needed = {"properties": {"answer": {"minLength": 1}}}
+            terms = {"editable": ["answer"], "decisions": ["approve"], "subject_schema": needed}
+            return {"title": f"Answer for {self.name}", "subject": subject | {"answer": ""}, **terms}
         decisions: list[Verdict] = ["approve"] if {"approve", "edit"} & set(self.allowed) else []
         return {
             "title": f"Run {self.name}",
             "subject": subject,
             "editable": ["args"] if "edit" in self.allowed else [],
-            "decisions": [*decisions, *(["request_changes"] if "respond" in self.allowed else [])],
+            "decisions": [
+                *decisions,
+                *(["request_changes"] if "respond" in self.allowed and self.refusals else []),
+            ],
             "subject_schema": self.schema if "edit" in self.allowed else None,
         }
 
     def decision(self, approval: Approval) -> Data:
+        if approval.approved and self.wants_answer:
+            return {"type": "respond", "message": approval.subject["answer"]}
         if approval.approved:
             if "approve" in self.allowed and not any(vote.edits for vote in approval.decisions):
                 return {"type": "approve"}
             return {"type": "edit", "edited_action": {"name": self.name, "args": approval.subject["args"]}}
-        wanted = ("respond",) if approval.status == "changes_requested" else ("reject", "respond")
-        if kind := next((kind for kind in wanted if kind in self.allowed), None):
-            return {"type": kind, "message": approval.reason}
+        if self.refusals:
+            return {
+                "type": self.refusals[-(approval.status == "changes_requested")],
+                "message": approval.reason,
+            }
         raise Unanswered(
             f"{self.name} was not approved, and its interrupt allows no rejection. {approval.reason}"
         )
@@ -98,7 +122,7 @@ def _edit_schema(schema: Data | None) -> Data | None:
 def _older_tool(item: Data) -> _Tool:
     call, config = item["action_request"], item.get("config", {})
     allowed = [kind for kind, older in _OLDER.items() if config.get(f"allow_{older}")]
-    return _Tool(call["action"], call.get("args", {}), item.get("description"), allowed)
+    return _Tool(call["action"], call.get("args", {}), item.get("description"), allowed, is_older=True)
 
 
 def _older_answer(decision: Data) -> Data:

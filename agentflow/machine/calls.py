@@ -70,7 +70,7 @@ def keys_returned(
 ) -> frozenset[str] | None:
     """The context keys that a step is known to write, or None if it could write any."""
     if row is None and (children := program.settings(state).children):
-        return frozenset(filter(None, [children.into]))
+        return frozenset(children.writes)
     written, params = as_written(program, state, row)
     if action is None or written == TOOL or "into" not in action.only_from_with:
         return None if action is None else action.signature.writes

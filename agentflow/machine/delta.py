@@ -8,11 +8,15 @@ exactly, down to the order of keys and the difference between 1, 1.0 and true.
 from collections.abc import Iterator
 from typing import Any
 
+from agentflow.machine.values import dumps
+
 Path = list[str | int]
 Delta = list[list[Any]]
 
 # Below this length, writing a string again is as short as describing what was appended to it.
 SHORT_STRING = 32
+# What lies under longer keys is written whole, since each change inside it would repeat them.
+LONG_PATH = 200
 
 
 def diff(old: Any, new: Any) -> Delta:
@@ -21,8 +25,9 @@ def diff(old: Any, new: Any) -> Delta:
 
 def patch(value: Any, delta: Delta) -> Any:
     """The value with the delta applied. Neither argument is changed; untouched parts are shared."""
+    copies: dict[int, Any] = {}
     for operation, path, *operand in delta:
-        value = _apply(value, operation, path, operand)
+        value = _apply(value, operation, path, operand, copies)
     return value
 
 
@@ -31,6 +36,8 @@ def _changes(old: Any, new: Any, path: Path) -> Iterator[list[Any]]:
         return
     if type(old) is not type(new):
         yield ["set", path, new]
+    elif isinstance(new, dict | list) and sum(len(key) for key in path if type(key) is str) > LONG_PATH:
+        yield from [] if dumps(old) == dumps(new) else [["set", path, new]]
     elif isinstance(new, dict):
         yield from _object_changes(old, new, path)
     elif isinstance(new, list):
@@ -68,14 +75,16 @@ def _list_changes(old: list[Any], new: list[Any], path: Path) -> Iterator[list[A
         yield ["add", path, new[len(old) :]]
 
 
-def _apply(value: Any, operation: str, path: Path, operand: list[Any]) -> Any:
+def _apply(value: Any, operation: str, path: Path, operand: list[Any], copies: dict[int, Any]) -> Any:
+    """`copies` are the containers that this delta has copied already, by id."""
     if not path:
         return value + operand[0] if operation == "add" else operand[0]
-    copy, key = value.copy(), path[0]
+    copy, key = value if id(value) in copies else value.copy(), path[0]
+    copies[id(copy)] = copy
     if len(path) == 1 and operation == "del":
         del copy[key]
     elif len(path) == 1 and operation == "set":
         copy[key] = operand[0]
     else:
-        copy[key] = _apply(value[key], operation, path[1:], operand)
+        copy[key] = _apply(value[key], operation, path[1:], operand, copies)
     return copy

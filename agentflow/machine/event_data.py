@@ -1,14 +1,50 @@
-"""Which keys of an outside event's data a state would drop."""
+"""Whether a state can use the data of an outside event."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
+from agentflow.machine.actions import AnyAction
 from agentflow.machine.cel.reads import Reads, combined
-from agentflow.machine.errors import did_you_mean
+from agentflow.machine.errors import Invalid, did_you_mean
 from agentflow.machine.events import Event
-from agentflow.machine.expressions import ExpressionError, placeholders
+from agentflow.machine.expressions import ExpressionError, compile_expression, evaluate_all, placeholders
+from agentflow.machine.inputs import check_changes
 from agentflow.machine.program import Program
+from agentflow.machine.scope import Scope
+from agentflow.machine.snapshot import Snapshot
 from agentflow.machine.table import EVERYTHING, Row
+from agentflow.machine.values import Data
+
+
+def why_refused(
+    program: Program, registry: Mapping[str, AnyAction], state: str, event: Event, given: Data
+) -> str:
+    """As far as the data alone tells, so also for an event that comes early. `given` is it, unsealed."""
+    if why := why_dropped(program, state, event):
+        return why
+    accepted = {key: event.data[key] for key in program.settings(state).accepts if key in event.data}
+    scope, problems = Scope(program.table, Snapshot(state, accepted), event), []
+
+    def is_known(source: str) -> bool:
+        reads = program.reads(source)
+        return not (reads.all_keys or reads.counters) and reads.keys <= accepted.keys()
+
+    for _, row in program.rows(state, event.name):
+        is_certain = not row.guard or is_known(row.guard)
+        try:
+            if row.guard and is_certain and not compile_expression(row.guard).holds(scope):
+                continue
+            evaluate_all({key: source for key, source in row.sets.items() if is_known(source)}, scope)
+            if not program.has_own_action(row):
+                unchanged = {key: given[key] for key in accepted if key not in row.sets}
+                check_changes(program, registry, row.next, unchanged, "data")
+        except Invalid as refusal:
+            problems.append(str(refusal))
+        else:
+            return ""
+        if is_certain:
+            break
+    return problems[0] if problems else ""
 
 
 def why_dropped(program: Program, state: str, event: Event) -> str:

@@ -36,6 +36,8 @@ class Event:
     error_message: str = ""
     # Seconds for which the provider has asked to be left alone.
     retry_after: float = 0.0
+    # Of an outside event, among those of its task.
+    number: int = 0
 
     def for_guards(self) -> Data:
         error = {"type": self.error_type, "message": self.error_message}

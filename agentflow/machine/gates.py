@@ -1,6 +1,6 @@
 """What a gate or a question asks: its title, its subject, and the policy that applies to it."""
 
-from collections.abc import Iterable
+from collections.abc import Container
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -87,16 +87,18 @@ def require_fitting(question: Question, answer: Any) -> None:
         raise Invalid("answer must not be empty.")
 
 
-def covers(editable: Iterable[str], path: str) -> bool:
-    return any(path == allowed or path.startswith(f"{allowed}.") for allowed in editable)
+def covers(editable: Container[str], path: str) -> bool:
+    above = (path[:n] for n, letter in enumerate(path[: MAX_NAME + 1]) if letter == ".")
+    return path in editable or any(each in editable for each in above)
 
 
 def apply_edits(subject: Data, editable: tuple[str, ...], edits: Data) -> Data:
     """The subject with each edit, given by key or dotted path, in place. An edit keeps its field's type."""
-    edited = deepcopy(subject)
+    edited, allowed = deepcopy(subject), frozenset(editable)
     for path, value in edits.items():
-        if not covers(editable, path):
-            hint = did_you_mean(path, editable) or f" Editable here: {', '.join(editable) or 'nothing'}."
+        if not covers(allowed, path):
+            some = editable[:100]
+            hint = did_you_mean(path, some) or f" Editable here: {', '.join(some) or 'nothing'}."
             raise Invalid(f"edits.{path} cannot be edited.{hint}")
         *parents, key = path.split(".")
         holder: Any = edited

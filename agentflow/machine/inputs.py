@@ -84,7 +84,9 @@ def _certain_path(program: Program, state: str) -> Iterator[set[str] | tuple[str
             return
         if work := program.work.get(state):
             yield work.action, work.params
-        yield {*settings.accepts, *(part.into for part in (settings.ask, settings.children) if part)}
+        yield set(settings.accepts).union(
+            *(part.writes for part in (settings.ask, settings.children) if part)
+        )
         if not (row := program.only_way_on(state)):
             return
         yield set(row.sets)
@@ -101,10 +103,11 @@ def check_tool_call(
     reveal: Callable[[Data], Data],
 ) -> None:
     """If approving this edited subject leads straight to `@tool`, its arguments must fit."""
-    edited = replace(
-        at_gate, context=at_gate.context | subject, provenance=Provenance(stopped=at_gate.provenance.stopped)
-    )
-    after = transition(program, edited, Event(events.APPROVE))
+    edited = replace(at_gate, context=at_gate.context | subject, provenance=Provenance())
+    if step := at_gate.provenance.stopped:
+        after = replace(edited, state=step.state, next=Next(step.next), row=step.row, event=step.event)
+    else:
+        after = transition(program, edited, Event(events.APPROVE))
     if after.next == Next.WORK and program.work[after.state].action == TOOL:
         try:
             call = Call(program, after)

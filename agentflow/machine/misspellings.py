@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 from agentflow.machine.actions import AnyAction
 from agentflow.machine.calls import arguments_at
@@ -12,8 +12,8 @@ from agentflow.machine.program import Program
 from agentflow.machine.secrets import is_listed, plain_name
 from agentflow.machine.table import MAX_NAME
 
-# `amuont` is a slip for `amount`, and `account` is not.
-ALIKE = 0.8
+# Less alike than the first is no slip. Below the second, it is one only if it is as long.
+NEAR, ALIKE = 0.8, 0.85
 
 
 def refuse_misspelt(
@@ -42,8 +42,14 @@ def closest(name: str, keys: Iterable[str]) -> str:
     """The key that looks like a slip for `name`, if any does. `line1` is none for `line2`."""
     plain = {plain_name(key): key for key in keys if len(key) <= MAX_NAME}
     wanted = plain_name(name)
-    close = get_close_matches(wanted, plain, n=3, cutoff=ALIKE)
-    return next((plain[key] for key in close if key == wanted or _letters(key) != _letters(wanted)), "")
+    close = get_close_matches(wanted, plain, n=3, cutoff=NEAR)
+    return next((plain[key] for key in close if key == wanted or _is_slip(key, wanted)), "")
+
+
+def _is_slip(key: str, wanted: str) -> bool:
+    """`amuont` is one for `amount`. `urgency` is none for `currency`."""
+    is_close = len(key) == len(wanted) or SequenceMatcher(None, key, wanted).ratio() >= ALIKE
+    return is_close and _letters(key) != _letters(wanted)
 
 
 def table_reads(program: Program, registry: Mapping[str, AnyAction]) -> Reads:
@@ -58,8 +64,10 @@ def table_reads(program: Program, registry: Mapping[str, AnyAction]) -> Reads:
 
 def _supplied_later(program: Program, registry: Mapping[str, AnyAction]) -> set[str]:
     returned = (registry[name].signature.writes or () for name in program.actions if name in registry)
-    into = (part.into for each in program.table.states.values() for part in (each.ask, each.children) if part)
-    return {*into}.union(*returned)
+    into = (
+        part.writes for each in program.table.states.values() for part in (each.ask, each.children) if part
+    )
+    return set().union(*into, *returned)
 
 
 def _has_spelling_in(name: str, keys: Iterable[str]) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 from agentflow.machine import events
-from agentflow.machine.actions import AnyAction
+from agentflow.machine.actions import AnyAction, registry
 from agentflow.machine.cel.reads import Reads, combined
 from agentflow.machine.expressions import compile_expression, placeholders
 from agentflow.machine.sources import expressions_in
@@ -128,6 +128,24 @@ class Program:
     def _read_by_guards(self) -> frozenset[str]:
         return combined(self.reads(row.guard) for row in self.table.rows if row.guard).keys
 
+    @cached_property
+    def rule_keys(self) -> frozenset[str]:
+        """The context keys that decide who must approve."""
+        return combined(self.reads(rule.when) for gate in self.gates for rule in self.policy(gate).rules).keys
+
+    @cached_property
+    def routing_keys(self) -> frozenset[str]:
+        """Those, and the ones that decide the task's way."""
+        by_events = combined(self.reads(row.guard) for row in self.table.rows if row.guard).data
+        return self._read_by_guards | by_events | self.rule_keys
+
+    @cached_property
+    def used_keys(self) -> frozenset[str]:
+        """The context keys that an expression names, or that could fill an action's parameter."""
+        parameters = (registry[name].signature.names for name in self.actions if name in registry)
+        named = combined(self.reads(source) for _, source in expressions_in(self.table))
+        return named.keys.union(self.routing_keys, *parameters)
+
     def is_work(self, row: Row) -> bool:
         return row.action == TOOL or row.event in self.actions.get(row.action, {}).get("emits", ())
 
@@ -208,6 +226,17 @@ class Program:
     def only_way_on(self, state: str) -> Row | None:
         rows = [row for row in self.ways_on(state) if row.state != ANY_STATE]
         return rows[0] if len(rows) == 1 and not rows[0].guard else None
+
+    def events_ahead(self, state: str) -> set[str]:
+        """The events that have a row on the way from this state, if no action fails."""
+        seen, frontier, names = {state}, [state], set[str]()
+        while frontier:
+            is_work = (state := frontier.pop()) in self.work
+            rows = [row for _, row in self.exits(state) if not (is_work and row.event in events.FAILURES)]
+            names.update(row.event for row in rows)
+            frontier += (fresh := {row.next for row in rows if row.next in self._rows} - seen)
+            seen |= fresh
+        return names
 
     def reachable(self, *start: str, until: str = "") -> set[str]:
         """These states, and all that rows lead to from them, but for what lies only beyond `until`."""

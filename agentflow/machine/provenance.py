@@ -1,8 +1,9 @@
 """What a snapshot remembers about where its values came from, and about who has approved them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 from agentflow.machine.events import Event
 from agentflow.machine.values import Data
@@ -80,6 +81,20 @@ class StoppedStep:
     keys: list[str]
 
 
+class Derivation(NamedTuple):
+    """Where one value went into another."""
+
+    # The checkpoint before it did, and the state.
+    at: int
+    state: str
+    # Only `set`s lie between the two.
+    by_table: bool
+
+
+# For each key, those that its value was worked out from.
+Derivations = dict[str, dict[str, Derivation]]
+
+
 @dataclass(frozen=True)
 class Provenance:
     # The states that led here, with loops left out. Kept only for a table with a gate.
@@ -88,6 +103,9 @@ class Provenance:
     bindings: dict[str, Binding] = field(default_factory=dict)
     # For each key, the rows whose guards have read its present value, and the checkpoint before each did.
     guards: dict[str, dict[str, int]] = field(default_factory=dict)
+    derived: Derivations = field(default_factory=dict)
+    # The numbers of the outside events that led here. One that a rewind takes off the list is applied again.
+    received: list[int] = field(default_factory=list)
     # Keys whose present value a person has typed, as an edit or a correction.
     typed: list[str] = field(default_factory=list)
     # Those of them that a step is about to write again, after a rewind. The typed value stays.
@@ -98,15 +116,21 @@ class Provenance:
 
     def to_json(self) -> Data:
         step = self.stopped
-        return _without_defaults(self) | {
-            "bindings": {gate: _without_defaults(binding) for gate, binding in self.bindings.items()},
-            "stopped": step and vars(step) | {"event": step.event and step.event.to_json()},
-        }
+        derived = {"derived": _each(self.derived, list)} if self.derived else {}
+        return (
+            _without_defaults(self)
+            | derived
+            | {
+                "bindings": {gate: _without_defaults(binding) for gate, binding in self.bindings.items()},
+                "stopped": step and vars(step) | {"event": step.event and step.event.to_json()},
+            }
+        )
 
     @classmethod
     def from_json(cls, stored: Data) -> Self:
         step = stored["stopped"]
         rebuilt: Data = {
+            "derived": _each(stored.get("derived", {}), Derivation._make),
             "bindings": {gate: Binding(**binding) for gate, binding in stored["bindings"].items()},
             "stopped": step and StoppedStep(**step | {"event": step["event"] and Event(**step["event"])}),
         }
@@ -115,6 +139,10 @@ class Provenance:
 
 # That of a snapshot which version 0.1.0 stored. It is told by identity.
 NOT_RECORDED = Provenance()
+
+
+def _each(derived: Data, convert: Callable[[Any], Any]) -> Data:
+    return {key: {name: convert(each) for name, each in inputs.items()} for key, inputs in derived.items()}
 
 
 def _without_defaults(record: Provenance | Binding) -> Data:

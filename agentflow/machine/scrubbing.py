@@ -1,28 +1,49 @@
 """Taking known secrets out of what an action has returned, raised or recorded."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from agentflow.machine.secrets import HANDLE, MASK, map_leaves
+from agentflow.machine.secrets import HANDLE, MASK, is_credential, map_leaves, mask
 from agentflow.machine.values import dumps
 
 # A shorter secret turns up inside other words by chance, so it is replaced only where it stands alone.
 SHORTEST_ANYWHERE = 4
 # In a result, which later steps rely on, a still shorter one is far more likely to be something else.
 SHORTEST_IN_RESULTS = 3
+LONGEST_WORD = 10
 
 
-def scrub(value: Any, secrets: Mapping[str, Any]) -> Any:
-    """`value` with its handle wherever one of `secrets`, which are by handle, shows in it."""
-    return _replace(value, dict(_spellings(secrets.items(), SHORTEST_IN_RESULTS)))
+def scrub(value: Any, secrets: Iterable[Any], words: Collection[str], keep: Callable[[Any], str]) -> Any:
+    """`value` with a handle from `keep` wherever a secret shows in it, in whichever spelling.
+
+    `words` are ordinary ones that happen to lie in a secret, so they count only as a whole value.
+    """
+    spellings = _spellings(
+        (each for each in secrets if not (type(each) is str and each in words)), SHORTEST_IN_RESULTS
+    )
+    scrubbed = _replace(value, spellings, lambda text: keep(spellings[text]))
+    return map_leaves(scrubbed, lambda leaf: keep(leaf) if leaf in words else leaf) if words else scrubbed
 
 
 def redact(value: Any, secrets: Iterable[Any]) -> Any:
     """For what only people read. Even the shortest secret is masked, and so is any handle."""
-    masked = _replace(value, dict(_spellings(((MASK, secret) for secret in secrets), 1)))
-    return map_leaves(masked, lambda leaf: HANDLE.sub(MASK, leaf) if isinstance(leaf, str) else leaf)
+    masked = _replace(value, _spellings(secrets, 1), lambda _: MASK)
+    return map_leaves(masked, lambda leaf: mask(leaf) if isinstance(leaf, str) else leaf)
+
+
+def words_in(secret: Any) -> Iterator[str]:
+    """Such as the `live` of `{mode: live, password: …}`."""
+    for name, part in secret.items() if isinstance(secret, dict) else ():
+        if (
+            isinstance(part, str)
+            and part.isalpha()
+            and SHORTEST_IN_RESULTS <= len(part) <= LONGEST_WORD
+            and not is_credential(name)
+        ):
+            yield part
+        yield from words_in(part)
 
 
 def parts_of(secret: Any) -> Iterator[Any]:
@@ -32,16 +53,19 @@ def parts_of(secret: Any) -> Iterator[Any]:
         yield from parts_of(part)
 
 
-def _spellings(secrets: Iterable[tuple[str, Any]], shortest: int) -> Iterator[tuple[str, str]]:
-    for handle, value in secrets:
+def _spellings(secrets: Iterable[Any], shortest: int) -> dict[str, Any]:
+    """Each with the value that must come back in its place."""
+    spellings: dict[str, Any] = {}
+    for value in secrets:
         if type(value) in (str, int, float) and len(text := str(value)) >= shortest:
             raw = text.encode(errors="replace")
             for escaped in (dumps(text)[1:-1], repr(text)[1:-1], quote(raw), quote(raw, ""), quote_plus(raw)):
-                yield escaped, MASK
-            yield text, handle
+                spellings.setdefault(escaped, escaped)
+            spellings[text] = value
+    return spellings
 
 
-def _replace(value: Any, spellings: dict[str, str]) -> Any:
+def _replace(value: Any, spellings: dict[str, Any], instead: Callable[[str], str]) -> Any:
     if not spellings:
         return value
     patterns = (
@@ -52,8 +76,8 @@ def _replace(value: Any, spellings: dict[str, str]) -> Any:
 
     def in_leaf(leaf: Any) -> Any:
         if isinstance(leaf, str):
-            return pattern.sub(lambda found: spellings.get(found[0], found[0]), leaf)
+            return pattern.sub(lambda found: instead(found[0]) if found[0] in spellings else found[0], leaf)
         is_long_number = type(leaf) in (int, float) and len(str(leaf)) >= SHORTEST_ANYWHERE
-        return spellings.get(str(leaf), leaf) if is_long_number else leaf
+        return instead(str(leaf)) if is_long_number and str(leaf) in spellings else leaf
 
     return map_leaves(value, in_leaf)

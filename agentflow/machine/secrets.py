@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any
 
+from agentflow.machine.files import File
+
 HANDLE = re.compile(r"secret:[0-9a-f]{32}")
 MASK = "[secret]"
 
@@ -12,7 +14,8 @@ MASK = "[secret]"
 _CREDENTIAL = re.compile(
     r"token|(proxy)?authorization|(set)?cookie"
     r"|.*(passw(or)?d|passphrase|secret|credentials|(api|secret|private|secretaccess)key"
-    r"|(access|refresh|auth|bearer|api|session|security|bot)token)|idtoken"
+    r"|(access|refresh|auth|bearer|api|session|security|bot|personal|service|client|admin|jwt"
+    r"|github|gitlab|slack|vault|npm|pypi|telegram|discord|twilio|notion)token)s?|(id|gh|hf)token"
 )
 
 
@@ -47,19 +50,18 @@ def mask(text: str) -> str:
 
 
 def replace_secrets(data: dict[str, Any], listed: Collection[str], replace: Callable[[Any], Any]) -> Any:
-    """`data` with the value of each `listed` key replaced, and that of each credential at any depth."""
+    """`data` with the value of each `listed` key and of each credential replaced, at any depth."""
 
     def inside(value: Any, key: str = "") -> Any:
+        if value is not None and is_listed(key, listed):
+            return replace(value)
         if key and _can_be_credential(key, value) and is_credential(key):
             return replace(value)
-        if isinstance(value, dict):
+        if isinstance(value, dict) and not File.of(value):
             return {name: inside(item, name) for name, item in value.items()}
         return [inside(item) for item in value] if isinstance(value, list) else value
 
-    return {
-        key: replace(value) if value is not None and is_listed(key, listed) else inside(value, key)
-        for key, value in data.items()
-    }
+    return {key: inside(value, key) for key, value in data.items()}
 
 
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -71,7 +73,8 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
 def _can_be_credential(key: str, value: Any) -> bool:
     """`has_password: true` is none, and neither is a card payment's `authorization: {status: ...}`."""
     if isinstance(value, dict | list):
-        return bool(value) and key.casefold().endswith("credentials")
+        is_plural = key.casefold().endswith("s")
+        return bool(value) and (is_plural or (isinstance(value, list) and all(type(v) is str for v in value)))
     if type(value) is int:
         return key.casefold().endswith("password")
     return isinstance(value, str) and bool(value)

@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from typing_extensions import is_typeddict
 
 from agentflow.machine.errors import Invalid
-from agentflow.machine.values import Data, digest
+from agentflow.machine.values import Data, digest, keeps_digits
 
 
 class Signature:
@@ -49,11 +49,14 @@ class Signature:
             model = self._model.model_validate(arguments)
         except ValidationError as error:
             raise Invalid(_explain(error, "")) from None
-        return {name: getattr(model, f"p{n}") for n, name in enumerate(self.names)}
+        bound = {name: getattr(model, f"p{n}") for n, name in enumerate(self.names)}
+        for name in bound.keys() & arguments.keys():
+            _require_unrounded(arguments[name], bound[name], name)
+        return bound
 
     def validate(self, name: str, value: Any, place: str) -> None:
         try:
-            self._adapter(name).validate_python(value)
+            _require_unrounded(value, self._adapter(name).validate_python(value), place)
         except ValidationError as error:
             raise Invalid(_explain(error, place)) from None
 
@@ -64,6 +67,21 @@ class Signature:
     def json_schema(self) -> dict[str, Any]:
         """The parameters as a model's tool definition wants them."""
         return self._model.model_json_schema()
+
+
+def _require_unrounded(given: Any, bound: Any, place: str) -> None:
+    """A `float` takes a long whole number, or digits in text, and would round either."""
+    if given is bound:
+        return
+    if type(bound) is float and type(given) in (int, str) and not keeps_digits(str(given).strip()):
+        raise Invalid(f"{place}: {str(given)[:60]} would be rounded, because the action takes it as a float.")
+    if isinstance(given, list) and isinstance(bound, list | tuple):
+        for pair in zip(given, bound, strict=False):
+            _require_unrounded(*pair, place)
+    elif isinstance(given, dict):
+        parts = bound if isinstance(bound, dict) else getattr(bound, "__dict__", {})
+        for key in given.keys() & parts.keys():
+            _require_unrounded(given[key], parts[key], place)
 
 
 def _explain(error: ValidationError, place: str) -> str:

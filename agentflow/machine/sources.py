@@ -26,6 +26,8 @@ def expressions_in(table: Table) -> Iterator[tuple[Path, str]]:
             yield from (
                 (("states", state, "children", "with"), source) for source in children.params.values()
             )
+            chosen = children.into.values() if isinstance(children.into, dict) else ()
+            yield from ((("states", state, "children", "into"), source) for source in chosen)
         if settings.ask:
             yield from ((("states", state, "ask", "prompt"), s) for s in placeholders(settings.ask.prompt))
 

@@ -130,6 +130,10 @@ class Question(Part):
     type: Literal["text", "number", "integer", "boolean"] = "text"
     choices: Names = ()
 
+    @property
+    def writes(self) -> list[str]:
+        return [self.into]
+
 
 class Children(Part):
     workflow: Annotated[Name, Field(min_length=1)]
@@ -138,7 +142,12 @@ class Children(Part):
     # The key of the child's input that holds its item.
     item: Name = Field(default="item", alias="as")
     params: dict[Name, Cel] = Field(default={}, alias="with")
-    into: Name = ""
+    # A key for the children's whole contexts, or keys with CEL for what to take from each.
+    into: Name | dict[Name, Cel] = ""
+
+    @property
+    def writes(self) -> list[str]:
+        return list(self.into) if isinstance(self.into, dict) else [self.into] * bool(self.into)
 
 
 class StateSettings(Part):

@@ -105,7 +105,9 @@ class _Move:
             event = replace(event, data=values) if work else event
             now = origins.merge_result(self.program, now, values, ran)
         else:
-            now = origins.merge_event(now, self._merged(event), event)
+            now, values = origins.keep_pinned(now, self._merged(event))
+            event = replace(event, data=event.data | values) if event.number else event
+            now = origins.merge_event(now, values, event)
         if found := self._first_row(now, event):
             if self._is_result(event):
                 now = _count_run(now, ran or f"@{now.state}")
@@ -146,7 +148,10 @@ class _Move:
     def _merged(self, event: Event) -> Data:
         settings = self.program.settings(self.before.state)
         if settings.children and event.name == events.CHILDREN_COMPLETED:
-            return {settings.children.into: event.data.get("results")} if settings.children.into else {}
+            into = settings.children.into
+            return {
+                key: event.data.get("results" if key == into else key) for key in settings.children.writes
+            }
         if self._is_result(event):
             return event.data
         if event.name == events.ANSWERED and settings.ask:
@@ -155,14 +160,19 @@ class _Move:
 
     def _not_by_a_row(self, now: Snapshot, event: Event) -> Snapshot | None:
         """Where an approval leads if it was asked for a stopped step, or if its edits must be seen again."""
-        if step := now.provenance.stopped:
-            now = replace(now, state=step.state, next=Next(step.next), row=step.row, event=step.event)
-            return origins.with_provenance(replace(now, last_gate=step.last_gate), stopped=None)
-        earlier = rewinding.after_edit(self.program, self.before, event.data, self.history)
-        if earlier is None:
+        step, earlier = now.provenance.stopped, None
+        if step is None:
+            earlier = rewinding.after_edit(self.program, self.before, event.data, self.history)
+        elif back := rewinding.after_asking_again(self.program, self.before, event.data, self.history):
+            earlier, kept = back
+            now = origins.with_provenance(now, typed=list(dict.fromkeys([*now.provenance.typed, *kept])))
+        if earlier is not None:
+            not_passed = origins.end_approval_if_asking(now)
+            return rewinding.restore_keeping_typed(not_passed, self.history[earlier], self.history)
+        if step is None:
             return None
-        not_passed = origins.end_approval_if_asking(now)
-        return rewinding.restore_keeping_typed(not_passed, self.history[earlier], self.history)
+        now = replace(now, state=step.state, next=Next(step.next), row=step.row, event=step.event)
+        return origins.with_provenance(replace(now, last_gate=step.last_gate), stopped=None)
 
     def _first_row(self, now: Snapshot, event: Event, ending: bool = False) -> tuple[int, Row] | None:
         scope = Scope(self.table, now, event)
@@ -309,7 +319,7 @@ class _Move:
         now = replace(now, automatic_retries={}, operator_retries=now.operator_retries + 1)
         now = rewinding.restore(now, target, self.history) if target else now
         goes_on = target or row.next not in ENDINGS
-        earlier = rewinding.before_guards(now, correction) if goes_on else None
+        earlier = rewinding.after_correction(self.program, now, correction) if goes_on else None
         now = origins.merge_correction(now, correction)
         if earlier is not None:
             target = self.history[earlier]

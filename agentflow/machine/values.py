@@ -130,7 +130,7 @@ class _Copier:
         self._room = MAX_BYTES
 
     def too_large(self) -> TooLarge:
-        return TooLarge(f"{self._name} is more than the limit of {MAX_BYTES:,} bytes of JSON. Use a file.")
+        return TooLarge(f"{self._name} is too large: the limit is {MAX_BYTES:,} bytes of JSON. Use a file.")
 
     def copy(self, value: Any) -> Any:
         if isinstance(value, list | tuple):

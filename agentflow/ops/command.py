@@ -6,6 +6,7 @@ from typing import Any
 
 import psycopg
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import BaseCommand
 from django.db import connection
 
@@ -33,6 +34,15 @@ class Command(BaseCommand):
         "--force-color",
     }
     needs_database = needs_fitting_key = True
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        """A refusal is a sentence, also under a host project's manage.py."""
+        try:
+            super().run_from_argv(argv)
+        except (Refused, ImproperlyConfigured, OSError) as refusal:
+            if "--traceback" in argv:
+                raise
+            sys.exit(str(refusal))
 
     def execute(self, *args: Any, **options: Any) -> Any:
         if self.needs_database:

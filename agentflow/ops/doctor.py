@@ -22,14 +22,17 @@ from agentflow.ops.broker import NOT_INSTALLED, lacks_broker
 from agentflow.ops.command import cause_of
 from agentflow.ops.safe_settings import SHORTEST_KEY
 from agentflow.records.encryption import decrypt, key_mark
-from agentflow.records.models import Secret, Status, Worker, Workflow, WorkflowVersion
+from agentflow.records.models import Secret, Status, Webhook, Worker, Workflow, WorkflowVersion
 from agentflow.records.models.workflow import program_of
+from agentflow.records.writable import why_not_writable
 
 SECONDS = 5
 MOST_DRIFT = timedelta(seconds=5)
 
 
 def database() -> Iterator[str]:
+    if why := why_not_writable():
+        yield why
     executor = MigrationExecutor(connection)
     if waiting := executor.migration_plan(executor.loader.graph.leaf_nodes()):
         yield f"Migrations are still to be applied: {len(waiting)}. Run `agentflow migrate`."
@@ -82,6 +85,13 @@ def mail() -> Iterator[str]:
         yield f"{settings.EMAIL_HOST} cannot be used ({cause_of(error)}). Check AGENTFLOW_EMAIL_URL."
     if last := outbox.stuck().order_by("pk").last():
         yield f"Mails that have failed, and will be tried again: {outbox.stuck().count():,}. {last.error}"
+    if last := outbox.given_up().order_by("pk").last():
+        yield f"Mails that were given up lately: {outbox.given_up().count():,}. {last.error}"
+
+
+def webhooks() -> Iterator[str]:
+    if last := Webhook.failing().last():
+        yield f"Not delivered: {Webhook.failing().count():,}. {last.error}"
 
 
 def public_url() -> Iterator[str]:
@@ -141,6 +151,7 @@ CHECKS: dict[str, Callable[[], Iterator[str]]] = {
     "broker": broker,
     "workers": workers,
     "mail": mail,
+    "webhooks": webhooks,
     "public URL": public_url,
     "key": key,
     "tables": tables,

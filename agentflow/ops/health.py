@@ -3,13 +3,14 @@ from django.http import HttpRequest, JsonResponse
 from django.views.decorators.cache import never_cache
 
 from agentflow.records.models import Worker
+from agentflow.records.writable import why_not_writable
 
 
 @never_cache
 def healthz(request: HttpRequest) -> JsonResponse:
-    """200 when the database answers and a worker is alive. `?only=database` suits a load balancer."""
+    """200 when the database can store and a worker is alive. `?only=database` suits a load balancer."""
     try:
-        parts = {"database": True, "worker": Worker.objects.alive().exists()}
+        parts = {"database": not why_not_writable(), "worker": Worker.objects.alive().exists()}
     except DatabaseError:
         parts = {"database": False, "worker": False}
     if request.GET.get("only", "database") not in parts:

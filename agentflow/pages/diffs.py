@@ -13,6 +13,7 @@ from agentflow.machine.files import File
 from agentflow.machine.values import Data, digest
 from agentflow.pages import fields
 from agentflow.pages.abridging import MAX_ITEMS, MAX_TEXT, MAX_TOTAL, abridge
+from agentflow.pages.splitting import is_long
 
 # Matching takes time in the square of this, so anything longer is shown whole, before and after.
 MAX_PIECES = 2000
@@ -23,8 +24,15 @@ _ABSENT = object()
 
 
 def render(old: Data, new: Data, short: bool = False) -> SafeString:
-    """Empty when they are the same. `short` is for operators' pages, which must stay small."""
+    """Empty when they are the same. `short` is for operators' pages, which must stay small.
+
+    Changes too long for any page are cut short too, with each cut marked.
+    """
     changes = list(_changes(old, new, ""))
+    short = short or is_long(
+        [part for change in changes[:MAX_PIECES] for part in change if part is not _ABSENT]
+    )
+    short = short or len(changes) > MAX_PIECES
     shown = (
         [(name, *_essence(before, after)) for name, before, after in changes[:MAX_ITEMS]]
         if short
@@ -39,7 +47,11 @@ def render(old: Data, new: Data, short: bool = False) -> SafeString:
 
 def _changes(old: Data, new: Data, within: str) -> Iterator[tuple[str, Any, Any]]:
     for key in new | old:
-        before, after, name = old.get(key, _ABSENT), new.get(key, _ABSENT), f"{within}{key}"
+        before, after, name = (
+            old.get(key, _ABSENT),
+            new.get(key, _ABSENT),
+            f"{within}{abridge(key, 200)}"[-1000:],
+        )
         if _ABSENT not in (before, after) and digest(before) == digest(after):
             continue
         if all(isinstance(side, dict) and not File.of(side) for side in (before, after)):

@@ -4,35 +4,37 @@ A browser never gets a file's own bytes except as a download. PDFs and images ar
 PNG, which also needs no plug-in on a phone, and text goes into the page escaped.
 """
 
-import io
-import threading
+import subprocess
+import sys
+import time
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 
-import pypdfium2
 from django.http import HttpResponse
+from django.utils.html import format_html
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
-from PIL import Image, ImageOps
 
 from agentflow.machine.errors import NotFound, Refused
 from agentflow.machine.files import File, files_in
 from agentflow.machine.values import Data
+from agentflow.pages import drawing
 
 PREVIEW_FILES = 10
 PREVIEW_PAGES = 10
-PREVIEW_PIXELS = 1600
 PREVIEW_CHARACTERS = 20_000
-# Decoding takes four bytes for each.
-MAX_IMAGE_PIXELS = 50_000_000
+# For one drawing on a busy machine, and for beginning those of one request's page.
+WAIT_SECONDS, PAGE_SECONDS = 20, 6
 
 _PDF = "application/pdf"
-_IMAGES = {f"image/{name.lower()}": name for name in ("PNG", "JPEG", "GIF", "WEBP")}
+_DRAWN = {_PDF, *(f"image/{name.lower()}" for name in drawing.IMAGE_FORMATS)}
 _TEXTS = ("text/", "application/json", "application/xml", "application/yaml", "image/svg+xml")
-_UNREADABLE = (Refused, pypdfium2.PdfiumError, OSError, ValueError, Image.DecompressionBombError)
-
-# PDFium is not thread-safe.
-_pdfium = threading.Lock()
+_WORDS = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 60">'
+    '<rect width="800" height="60" fill="white"/><text x="10" y="36" font-size="18">{}</text></svg>'
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ class Preview:
 
 
 def previews(data: Data) -> list[Preview]:
-    return [_preview(file) for file in islice(dict.fromkeys(files_in(data)), PREVIEW_FILES)]
+    give_up = time.monotonic() + PAGE_SECONDS
+    files = islice(dict.fromkeys(files_in(data)), PREVIEW_FILES)
+    return [_preview(file) if time.monotonic() < give_up else Preview(file) for file in files]
 
 
 def serve(data: Data, sha256: str, page: int | None = None) -> HttpResponse:
@@ -63,53 +67,35 @@ def serve(data: Data, sha256: str, page: int | None = None) -> HttpResponse:
         name = "".join(filter(str.isprintable, file.name))
         response["Content-Disposition"] = content_disposition_header(True, name) or "attachment"
     else:
-        response = HttpResponse(_picture(file, page), content_type="image/png")
+        response = _picture(file, page)
     response["Content-Security-Policy"] = "sandbox; default-src 'none'"
     response["Cache-Control"] = "private, max-age=3600"
     return response
 
 
 def _preview(file: File) -> Preview:
-    try:
-        if file.content_type == _PDF:
-            content = file.read()
-            with _pdfium, pypdfium2.PdfDocument(content) as document:
-                return Preview(file, len(document), is_partial=len(document) > PREVIEW_PAGES)
-        if file.content_type in _IMAGES:
-            with _image(file) as image:
-                fits = image.width * image.height <= MAX_IMAGE_PIXELS
-                return Preview(file, int(fits), is_partial=getattr(image, "is_animated", False))
+    with suppress(Refused, UnicodeError, subprocess.TimeoutExpired):
+        if file.content_type in _DRAWN and (count := _draw(file, 1)[0]):
+            shown = count if file.content_type == _PDF else 1
+            return Preview(file, shown, is_partial=count > min(shown, PREVIEW_PAGES))
         if file.content_type.startswith(_TEXTS):
             text = file.read().decode("utf-8-sig")
             return Preview(file, text=text[:PREVIEW_CHARACTERS], is_partial=len(text) > PREVIEW_CHARACTERS)
-    except _UNREADABLE:
-        pass
     return Preview(file)
 
 
-def _image(file: File) -> Image.Image:
-    return Image.open(io.BytesIO(file.read()), formats=list(_IMAGES.values()))
+def _picture(file: File, number: int) -> HttpResponse:
+    with suppress(subprocess.TimeoutExpired):
+        if png := _draw(file, number)[1]:
+            return HttpResponse(png, content_type="image/png")
+    words = _("This file cannot be shown here. Download it before you decide.")
+    return HttpResponse(format_html(_WORDS, words), content_type="image/svg+xml")
 
 
-def _picture(file: File, number: int) -> bytes:
-    png = io.BytesIO()
-    try:
-        picture = _pdf_page(file.read(), number) if file.content_type == _PDF else _upright(_image(file))
-        picture.save(png, "PNG", compress_level=1)
-    except _UNREADABLE:
-        raise NotFound(_("This file cannot be shown here. Download it before you decide.")) from None
-    return png.getvalue()
-
-
-def _pdf_page(content: bytes, number: int) -> Image.Image:
-    with _pdfium, pypdfium2.PdfDocument(content) as document:
-        page = document[number - 1]
-        bitmap = page.render(scale=PREVIEW_PIXELS / max(page.get_size()))
-        picture: Image.Image = bitmap.to_pil().copy()
-        bitmap.close()
-    return picture
-
-
-def _upright(image: Image.Image) -> Image.Image:
-    image.thumbnail((PREVIEW_PIXELS, PREVIEW_PIXELS))
-    return ImageOps.exif_transpose(image).convert("RGBA")
+@lru_cache(maxsize=16)
+def _draw(file: File, number: int) -> tuple[int, bytes]:
+    """How many pages or frames it has, and this one's picture. Neither, if it is damaged or past a limit."""
+    command = [sys.executable, "-P", drawing.__file__, file.content_type, str(number)]
+    drawn = subprocess.run(command, input=file.read(), capture_output=True, timeout=WAIT_SECONDS, check=False)
+    count, _newline, png = drawn.stdout.partition(b"\n")
+    return (0, b"") if drawn.returncode else (int(count), png)

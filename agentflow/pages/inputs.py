@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Literal
 
 from django.utils.translation import get_language
@@ -11,16 +12,19 @@ from django.utils.translation import gettext as _
 
 from agentflow.machine.errors import Invalid
 from agentflow.machine.files import File
+from agentflow.machine.gates import covers
 from agentflow.machine.secrets import is_secret
-from agentflow.machine.table import Question
+from agentflow.machine.table import MAX_NAME, Question
 from agentflow.machine.text import spell_out
-from agentflow.machine.values import Data, sha256
+from agentflow.machine.values import Data, keeps_digits, loads, sha256
+from agentflow.pages.splitting import PART_WEIGHT, weight_of
 
 # An amount was a whole number, and stays one unless it is given decimals.
 Kind = Literal["line", "text", "lines", "integer", "amount", "number", "boolean", "choice", "json"]
 
 # An object with more keys is edited as JSON, and a longer string in a box of several lines.
 MAX_KEYS, MAX_LINE = 20, 60
+MAX_CONTROLS, EDITABLE_WEIGHT = 300, 5 * PART_WEIGHT
 _WRITTEN = ("comment", "answer", "reason", "context", "data", "result", "input", "more", "text")
 
 
@@ -36,6 +40,8 @@ class Input:
     was: str = ""
     is_typed: bool = False
     is_required: bool = False
+    # The stored text begins or ends with white space, so that is not taken for a slip.
+    keeps_spaces: bool = False
 
     def fill(self, posted: Mapping[str, Any]) -> None:
         typed = posted.get(self.name, self.text).replace("\r\n", "\n")
@@ -55,7 +61,9 @@ class Input:
                 return self._number(text)
             case "boolean" | "json":
                 try:
-                    return json.loads(text)
+                    return loads(text)
+                except Invalid as refusal:
+                    raise Invalid(f"{self.label}: {refusal}") from None
                 except (ValueError, RecursionError) as error:
                     problem = (
                         _("Choose yes or no.")
@@ -63,7 +71,7 @@ class Input:
                         else _("This is not JSON: %s.") % error
                     )
                     raise Invalid(f"{self.label}: {problem}") from None
-        return text
+        return self.text if self.keeps_spaces else text
 
     def _number(self, text: str) -> int | float:
         found = re.fullmatch(r"([-+]?[0-9]{1,100})(?:([.,])([0-9]{1,100}))?", text)
@@ -77,15 +85,23 @@ class Input:
                 f"{self.label}: "
                 + _("%(text)s can be read in two ways. Write %(whole)s or %(fraction)s.") % readings
             )
-        return float(f"{whole}.{decimals or 0}") if mark or self.kind == "number" else int(whole)
+        if keeps_digits(number := f"{whole}.{decimals or 0}") and (mark or self.kind == "number"):
+            return float(number)
+        if mark:
+            raise Invalid(
+                f"{self.label}: " + _("That has more digits than a number can hold, and would be rounded.")
+            )
+        return int(whole)
 
 
 def for_edits(subject: Data, editable: tuple[str, ...], posted: Mapping[str, Any]) -> dict[str, Input]:
-    """By path."""
-    inputs = {}
-    for path, value in _leaves(subject, "", editable):
-        kind, text = as_text(value)
-        inputs[path] = control(f"edit:{path}", path, kind, posted, text)
+    """By path. What does not fit on the page has no control."""
+    inputs, room = {}, EDITABLE_WEIGHT
+    above = {path[:n] for path in editable for n, letter in enumerate(path) if letter == "."}
+    for path, value in islice(_leaves(subject, "", frozenset(editable), above), MAX_CONTROLS):
+        if (weight := weight_of(value)) <= room:
+            kind, text = as_text(value)
+            inputs[path], room = control(f"edit:{path}", path, kind, posted, text), room - weight
     return inputs
 
 
@@ -98,7 +114,14 @@ def for_answer(question: Question, posted: Mapping[str, Any]) -> Input:
 
 def control(name: str, path: str, kind: Kind, posted: Mapping[str, Any], text: str = "") -> Input:
     label = path.replace("_", " ").replace(".", " \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} ")
-    made = Input(name, label[:1].upper() + label[1:], kind, text, was=_fingerprint(text))
+    made = Input(
+        name,
+        label[:1].upper() + label[1:],
+        kind,
+        text,
+        was=_fingerprint(text),
+        keeps_spaces=text != text.strip(),
+    )
     made.fill(posted)
     return made
 
@@ -112,22 +135,21 @@ def typed(posted: Mapping[str, Any]) -> list[str]:
     return [text for text in texts if text]
 
 
-def _leaves(value: Any, path: str, editable: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-    allowed = any(f"{path}.".startswith(f"{name}.") for name in editable)
-    if (
-        File.of(value)
-        or is_secret(value)
-        or not (allowed or not path or any(name.startswith(f"{path}.") for name in editable))
-    ):
+def _leaves(value: Any, path: str, editable: frozenset[str], above: set[str]) -> Iterator[tuple[str, Any]]:
+    """`above` are the paths of the objects that hold something editable."""
+    allowed = bool(path) and covers(editable, path)
+    if File.of(value) or is_secret(value) or not (allowed or not path or path in above):
         return
     keys = (
-        [key for key in value if key and "." not in key and _is_plain(key)] if isinstance(value, dict) else []
+        [key for key in value if 0 < len(key) <= MAX_NAME and "." not in key and _is_plain(key)]
+        if isinstance(value, dict)
+        else []
     )
     if allowed and not (keys and len(keys) == len(value) <= MAX_KEYS):
         yield path, value
     else:
         for key in keys:
-            yield from _leaves(value[key], f"{path}.{key}".removeprefix("."), editable)
+            yield from _leaves(value[key], f"{path}.{key}".removeprefix("."), editable, above)
 
 
 def as_text(value: Any) -> tuple[Kind, str]:

@@ -96,7 +96,12 @@ class History(Sequence[Snapshot]):
             for delta in _deltas(self._task, 0, self._stored_count - 1):
                 stored = patch(stored, delta)
                 self._stored.append(Snapshot.from_json(stored))
-        return (self._stored + self._unsaved if self._unsaved else self._stored)[index]
+        if isinstance(index, slice):
+            return (self._stored + self._unsaved)[index]
+        index = range(len(self))[index]
+        return (
+            self._stored[index] if index < self._stored_count else self._unsaved[index - self._stored_count]
+        )
 
 
 def _deltas(task: Task, first: int, last: int) -> Iterator[Any]:

@@ -1,12 +1,18 @@
 """Finding the spans that an agent running elsewhere has sent for a thread."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Q, QuerySet
 
 from agentflow.machine.values import digest
 from agentflow.records.models import OutsideSpan
+
+# The latest of a thread. A page shows fewer spans than this.
+MAX_TRACES = 1000
 
 
 def stored_name(name: str) -> str:
@@ -15,8 +21,10 @@ def stored_name(name: str) -> str:
 
 
 def on_threads(threads: Iterable[str], senders: Iterable[Any]) -> QuerySet[OutsideSpan]:
+    """In two queries. Joined, the database plans it badly until it has counted a new flood of spans."""
     traces = OutsideSpan.objects.filter(thread__in=threads, sender__in=senders).exclude(thread="")
-    same_sender = traces.filter(trace_ref=OuterRef("trace_ref"), sender=OuterRef("sender"))
-    return OutsideSpan.objects.filter(
-        Exists(same_sender), trace_ref__in=traces.values("trace_ref"), thread=""
-    )
+    by_sender = defaultdict(list)
+    for sender, ref in traces.order_by("-pk").values_list("sender", "trace_ref")[:MAX_TRACES]:
+        by_sender[sender].append(ref)
+    theirs = (Q(sender=sender, trace_ref__in=refs) for sender, refs in by_sender.items())
+    return OutsideSpan.objects.filter(reduce(or_, theirs, Q(pk__in=[])), thread="")

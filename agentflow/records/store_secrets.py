@@ -53,4 +53,4 @@ class StoreSecrets:
 
     @staticmethod
     def _shows(secret: Any, value: Any) -> bool:
-        return dumps(scrub(value, {MASK: secret})) != dumps(value)
+        return dumps(scrub(value, [secret], (), lambda _: MASK)) != dumps(value)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from django.db.models import Max
 
 from agentflow.machine.delta import patch
-from agentflow.machine.values import dumps
+from agentflow.machine.values import digest, dumps
+from agentflow.records import vouched
 from agentflow.records.audit import PRUNE
-from agentflow.records.models import AuditEntry, Checkpoint, StoredFile, SystemChain, Task
+from agentflow.records.models import AuditEntry, Checkpoint, StoredFile, SystemChain, Task, WorkflowVersion
 
 BATCH = 200
 
@@ -45,7 +46,7 @@ def verify() -> Report:
 
 def verify_task(task: Task) -> list[str]:
     ends = _ends([task.thread_id])
-    return list(_check_task(Task.objects.get(pk=task.pk), ends))
+    return _check_task(Task.objects.get(pk=task.pk), ends)
 
 
 def _batches() -> Iterator[list[str]]:
@@ -65,17 +66,33 @@ def _ends(thread_ids: list[str]) -> dict[tuple[type, object], int]:
     }
 
 
-def _check_task(task: Task, ends: dict[tuple[type, object], int]) -> Iterator[str]:
+def _check_task(task: Task, ends: dict[tuple[type, object], int]) -> list[str]:
+    last = max(task.audit_sequence, ends.get((AuditEntry, task.pk), -1))
+    entries = list(task.audit.filter(sequence__lte=last).order_by("sequence"))
+    if broken := list(_check_chains(task, entries, ends)):
+        return broken
+    chain = vouched.Chain(task, [(entry, entry.details) for entry in entries])
+    try:
+        problems = [problem for compare in vouched.comparisons for problem in compare(chain)]
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        problems = [f"one of its rows cannot be read ({type(error).__name__})."]
+    # One that has moved on while it was being read is left for next time.
+    return (
+        problems if problems and Task.objects.filter(pk=task.pk, audit_hash=task.audit_hash).exists() else []
+    )
+
+
+def _check_chains(
+    task: Task, entries: list[AuditEntry], ends: dict[tuple[type, object], int]
+) -> Iterator[str]:
     if task.pruned_at:
-        if not records_pruning(task.audit.filter(action=PRUNE), task.sequence, task.checkpoint_hash):
+        if not records_pruning(entries, task.sequence, task.checkpoint_hash):
             yield "its checkpoints are gone, and its audit chain does not record that they were pruned."
-    # One that was pruned while it was being read is left for next time.
+    # So is one that was pruned meanwhile.
     elif (problem := _bad_checkpoint(task, ends)) and Task.objects.filter(
         pk=task.pk, pruned_at=None
     ).exists():
         yield problem
-    last = max(task.audit_sequence, ends.get((AuditEntry, task.pk), -1))
-    entries = task.audit.filter(sequence__lte=last).order_by("sequence")
     if problem := first_bad("audit entry", entries, task.audit_sequence, task.audit_hash):
         yield problem
 
@@ -101,6 +118,19 @@ def _check_system_chain(report: Report) -> None:
     entries = entries.filter(sequence__lte=max(end, head.audit_sequence))
     if problem := first_bad("audit entry", entries.iterator(), head.audit_sequence, head.audit_hash):
         report.problems.append(f"system chain: {problem}")
+    else:
+        report.problems += _check_versions(entries.filter(action="publish"))
+
+
+def _check_versions(publishes: Iterable[AuditEntry]) -> Iterator[str]:
+    for entry in publishes:
+        number = entry.details["version"]
+        version = WorkflowVersion.objects.filter(workflow__name=entry.result, number=number).first()
+        if not version or (digest(version.definition), version.published_by) != (
+            entry.details["digest"],
+            entry.actor,
+        ):
+            yield vouched.differs(f"version {number} of {entry.result}")
 
 
 def first_bad(noun: str, rows: Iterable[Checkpoint | AuditEntry], head: int, head_hash: str) -> str:

@@ -17,6 +17,7 @@ from agentflow.accounts.roles import User
 from agentflow.machine import events
 from agentflow.machine.errors import Invalid, Refused, TooLarge
 from agentflow.machine.values import storable_text
+from agentflow.pages.splitting import is_long
 from agentflow.pages.views import live, page, status_of
 from approvals.audience import readable_requests, waiting_count, waiting_for
 from approvals.decisions import decide, require_reason
@@ -77,7 +78,11 @@ def several(request: HttpRequest) -> HttpResponse:
         .prefetch_related("decisions__by", "decisions__delegate")
     )
     waiting = [approval for approval in chosen if not approval.is_question]
-    context["items"] = [(a, outlook(a), digests[a.pk] not in ("", a.digest)) for a in waiting]
+    short = [(a, outlook(a)) for a in waiting if not is_long(a.subject)]
+    context["items"] = [
+        (a, ahead, digests[a.pk] not in ("", a.digest)) for a, ahead in short if not ahead.long_arguments
+    ]
+    context["too_long"] = [a for a in waiting if not any(a is item[0] for item in context["items"])]
     context["may_reject"] = all(events.REJECT in approval.offered for approval in waiting)
     status = status_of(context["refusal"]) if "refusal" in context else 200
     return render(request, "agentflow/approvals/several.html", context, status=status)

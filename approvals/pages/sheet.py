@@ -3,14 +3,18 @@
 from typing import Any
 
 from django.contrib.auth import get_user_model
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
 from agentflow.accounts.people import find_user
 from agentflow.machine import events
 from agentflow.machine.errors import Invalid, Refused
-from agentflow.pages import diffs, files, inputs
+from agentflow.machine.secrets import mask
+from agentflow.machine.values import dumps
+from agentflow.pages import diffs, files, inputs, splitting
 from agentflow.pages.views import status_of
 from approvals import audience, decisions, policy
 from approvals.models import ApprovalRequest, Decision, RequestStatus
@@ -22,6 +26,12 @@ from approvals.requests import open_request
 def show(
     request: HttpRequest, caller: Caller, approval: ApprovalRequest, refusal: Refused | None = None
 ) -> HttpResponse:
+    ahead = outlook(approval)
+    whole = approval.subject | ahead.long_arguments
+    if request.GET.get("part") == "all":
+        saved_as = {"Content-Disposition": content_disposition_header(True, "request.json")}
+        return HttpResponse(mask(dumps(whole)), "application/json", headers=saved_as)
+    is_split = bool(ahead.long_arguments) or splitting.is_long(whole)
     acts, why_not = policy.allowed(caller, approval)
     question = approval.task.program.settings(approval.gate).ask
     readable = audience.readable_requests(caller.user).filter(task=approval.task_id)
@@ -41,7 +51,8 @@ def show(
         and get_user_model()._default_manager.filter(pk__in=approval.task.authors),
         "shortfall": audience.shortfall(approval),
         "previews": files.previews(approval.subject),
-        "outlook": outlook(approval),
+        "outlook": ahead,
+        "part": is_split and Paginator(splitting.split(whole), 1).get_page(request.GET.get("part")),
         "previous": previous,
         "changes": previous and diffs.render(previous.subject, approval.subject),
         "newer": newer and readable.filter(pk=newer.pk).defer("subject").first(),
@@ -51,6 +62,7 @@ def show(
         if approval.status == RequestStatus.OPEN
         else (),
         "edits": edits,
+        "lacks_controls": is_split and approval.policy.editable,
         "is_edited": any(edit.is_typed for edit in edits),
         "answer": question and inputs.for_answer(question, request.POST),
         "colleagues": policy.HAND_OVER in acts and _colleagues(caller, approval),
@@ -93,7 +105,10 @@ def submit(request: HttpRequest, caller: Caller, approval: ApprovalRequest) -> s
         return (
             _("Your edit is recorded. With it, the request is for %(groups)s to decide: %(title)s") % others
         )
-    if edited and (newer := open_request(decided.task)) and _goes_back_to(newer, decided):
+    newer = open_request(decided.task) if edited else None
+    if newer and newer.gate == decided.gate and newer.pk != decided.pk and _has_edits(newer, edited):
+        return _("Your edit is recorded. Other values are worked out from it, so the request is asked again.")
+    if newer and _goes_back_to(newer, decided):
         return _(
             "Your edit is recorded. An earlier approver saw the old value, so the request goes back to them."
         )
@@ -108,6 +123,10 @@ def confirmation(approval: ApprovalRequest) -> str:
     if approval.status == RequestStatus.OPEN:
         return _("Your approval is recorded, and more are needed: %(title)s") % {"title": approval.title}
     return f"{approval.get_status_display()}: {approval.title}"
+
+
+def _has_edits(newer: ApprovalRequest, edited: dict[str, inputs.Input]) -> bool:
+    return all(decisions.value_at(newer.subject, path) == edit.value() for path, edit in edited.items())
 
 
 def _goes_back_to(newer: ApprovalRequest, decided: ApprovalRequest) -> bool:

@@ -1,8 +1,12 @@
+import asyncio
+from dataclasses import asdict
+
 import pytest
 
 from agentflow import File
 from agentflow.machine.errors import Invalid
 from agentflow.ops.demo.mailbox import Mailbox, serving
+from agentflow.records.files import save_file
 from tests.support.processes import free_port
 from tests.support.tables import publish
 
@@ -33,7 +37,7 @@ def mailbox(settings, tmp_path):
         yield box
 
 
-def test_a_request_carries_the_effects_key_and_its_answer_joins_the_context(call, endpoint):
+def test_a_request_keeps_its_own_key_and_its_answer_joins_the_context(call, endpoint):
     endpoint.answers(201, {"id": 7})
     given = {"body": {"a": 1}, "method": "PUT", "headers": {"Idempotency-Key": "mine"}}
     thread = call(passes=given, **given)
@@ -41,7 +45,7 @@ def test_a_request_carries_the_effects_key_and_its_answer_joins_the_context(call
     assert (sent.method, sent.json, sent.headers.get_all("Idempotency-Key")) == (
         "PUT",
         {"a": 1},
-        [thread.task.effects.get().key],
+        ["mine"],
     )
     assert (thread.status, thread.context["response"]) == ("completed", {"status": 201, "body": {"id": 7}})
 
@@ -68,9 +72,60 @@ def test_a_redirect_is_not_followed(call, endpoint):
 
 def test_a_short_retry_after_is_waited_out_with_the_same_key(call, endpoint):
     endpoint.answers(429, Retry_After="0")
-    assert call().status == "completed"
-    first, second = (sent.headers["Idempotency-Key"] for sent in endpoint.received)
-    assert first == second
+    thread = call()
+    assert [sent.headers["Idempotency-Key"] for sent in endpoint.received] == [
+        thread.task.effects.get().key
+    ] * 2
+    assert thread.status == "completed"
+
+
+@pytest.mark.parametrize(
+    ("action", "statuses", "effects"),
+    [
+        ("http_request", [503], ["unknown"]),
+        ("http_request", [303], ["unknown"]),
+        ("http_request_idempotent", [503, 400], ["unknown"]),
+        ("http_request_idempotent", [503, 200], ["done"]),
+        ("http_get", [503, 200], []),
+    ],
+)
+def test_a_503_or_a_303_proves_nothing(call, endpoint, action, statuses, effects):
+    for status in statuses:
+        endpoint.answers(status, Retry_After="0", Location="/sign-in")
+    assert ([status for _, status in call(action).effects], len(endpoint.received)) == (
+        effects,
+        len(statuses),
+    )
+
+
+def test_a_number_in_an_answer_keeps_its_digits(call, endpoint):
+    endpoint.answers(200, b"[98765432109876.99, 1.50, 89340712345678901234]")
+    assert call("http_get").context["response"]["body"] == ["98765432109876.99", 1.5, 89340712345678901234]
+
+
+@pytest.mark.parametrize("name", ["días.csv", "forwarded.eml"])
+def test_an_attachment_arrives_byte_for_byte(call, mailbox, name):
+    content = b"unix\ndos\r\nmac\r.\nFrom here " + "ñ".encode() * 2000
+    given = {"attachments": [asdict(save_file(name, content))], "subject": "s", "body": "b"}
+    call("send_email", "email_sent", passes=["attachments"], to=["ana@españa.example"], **given)
+    (mail,) = mailbox.messages().values()
+    (part,) = mail.iter_attachments()
+    assert (part.get_filename(), part.get_payload(decode=True)) == (name, content)
+    assert mail["To"] == "ana@xn--espaa-rta.example"
+
+
+def test_a_server_may_take_longer_to_accept_a_message_than_to_answer(call, settings, tmp_path):
+    class Slow(Mailbox):
+        async def handle_DATA(self, *arguments):
+            await asyncio.sleep(1.5)
+            return await super().handle_DATA(*arguments)
+
+    with serving(Slow(tmp_path / "mail")) as port:
+        settings.EMAIL_HOST, settings.EMAIL_PORT, settings.EMAIL_TIMEOUT = "127.0.0.1", port, 1
+        assert (
+            call("send_email", "email_sent", to=["a@example.com"], subject="s", body="b").status
+            == "completed"
+        )
 
 
 def test_a_long_retry_after_delays_the_tables_retry(call, endpoint, flows):

@@ -72,3 +72,22 @@ def test_the_first_approver_sees_what_follows_the_second_and_then_the_seconds_ed
     client.force_login(cast.approver)
     changes = page(thread).partition("Changed since the previous request")[2].partition("</section>")[0]
     assert (re.findall(r">(\d+)<", changes), arguments(page(thread))["Cents"]) == (["12", "900"], "90000")
+
+
+def test_the_effects_of_children_are_shown_with_their_defaults(flows, page):
+    publish(
+        "INIT | task_received | | | PAY\nPAY | paid | | pay | @completed", "child_only: true", name="payment"
+    )
+    rows = (
+        "INIT | task_received | | | GATE\nGATE | approve | | | KID\nKID | children_completed | | | @completed"
+    )
+    given = "{cents: context.euros * 100, payee: context.payee, ticket: context.payee}"
+    publish(rows, f"states: {{KID: {{children: {{workflow: payment, with: {given}}}}}}}")
+    text = page(flows.start("flow", {"euros": 12, "payee": "Ann", "currency": "JPY"}))
+    shown = arguments(text.partition("<strong>Pay</strong>")[2])
+    assert (shown["Cents"], shown["Currency"]) == ("1200", "USD (the default)")
+
+
+def test_a_value_that_the_table_overwrites_is_not_promised(flows, page):
+    publish(ROWS.replace("| OPEN\n", "| OPEN | set: {payee: \"'Other'\"}\n"))
+    assert "the task will stop" in arguments(page(flows.start("flow", GIVEN)))["Payee"]

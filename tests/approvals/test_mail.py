@@ -6,6 +6,7 @@ import pytest
 from agentflow import engine
 from agentflow.accounts import outbox
 from agentflow.accounts.models import Mail, Preferences
+from agentflow.ops import doctor
 from agentflow.ops.demo.mailbox import Mailbox, serving
 from approvals import timers
 from approvals.requests import open_request
@@ -100,6 +101,22 @@ def test_an_address_that_does_not_exist_is_given_up_and_holds_up_no_other(ask, s
     timers.fire()
     assert outbox.deliver() + outbox.deliver() == 1
     assert Mail.objects.filter(due_at=None, sent_at=None).get().user.username == "approver"
+
+
+@pytest.mark.parametrize(
+    "reply", ["554 Relay access denied", "550 5.7.1 Unable to relay", "550 Relaying denied"]
+)
+def test_a_refusal_to_relay_is_tried_again_and_doctor_names_it(ask, smtp, tmp_path, reply):
+    class Closed(Mailbox):
+        async def handle_RCPT(self, *_):
+            return reply
+
+    smtp(Closed(tmp_path / "mail"))
+    ask()
+    timers.fire()
+    outbox.deliver()
+    assert (outbox.stuck().count(), outbox.given_up().count()) == (1, 0)
+    assert "elay" in " ".join(doctor.mail())
 
 
 def test_mail_is_given_up_after_three_days_with_no_server(ask, cast, settings):

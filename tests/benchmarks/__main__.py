@@ -1,6 +1,6 @@
 """Measures agentflow and its peers on one PostgreSQL, and prints the figures.
 
-uv run --group peers python -m tests.benchmarks [speed] [long_task] [slow_actions] [scale]
+uv run --group peers python -m tests.benchmarks [speed] [long_task] [slow_actions] [scale] [large_inputs]
 """
 
 import argparse
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import django
 
-PARTS = ("speed", "long_task", "slow_actions", "scale")
+PARTS = ("speed", "long_task", "slow_actions", "scale", "large_inputs")
 SYSTEMS = ("langgraph", "dbos", "agentflow", "agentflow+redis")
 
 

@@ -29,3 +29,18 @@ def append(step, notes: list):
 def wait_on_network(step, port: int):
     with socket.create_connection(("127.0.0.1", port)) as server:
         server.recv(1)
+
+
+@action(emits="done")
+def book(step):
+    pass
+
+
+@book.undo
+def unbook(step, result):
+    pass
+
+
+@action(emits="done", effect="none")
+def fail(step):
+    raise ValueError("As it is meant to.")

@@ -1,8 +1,10 @@
 import pytest
 
 from agentflow import action
+from agentflow.engine import sweep
 from agentflow.machine.errors import Invalid
 from agentflow.records.verify import verify
+from agentflow.testing import time_travel
 from agentflow.testing.flows import Thread
 from tests.support.tables import publish
 
@@ -166,3 +168,36 @@ def test_the_pages_link_parent_and_children(flows, books, client, cast):
     assert second.thread_id in client.get(f"/tasks/?parent={parent.thread_id}").text
     assert f"?parent={parent.thread_id}" in client.get(f"/tasks/{parent.thread_id}/").text
     assert f"/tasks/{parent.thread_id}/" in client.get(f"/tasks/{first.thread_id}/").text
+
+
+@pytest.mark.parametrize("way", ["| | FALLBACK", "| open_books | FALLBACK", "| | @failed"])
+def test_leaving_the_state_stops_its_children_at_once(flows, books, way):
+    rows = f"{PARENT}FAN | timeout | {way}\nFAN | error | | | FALLBACK\nFALLBACK | go | | | @completed"
+    publish(rows, "states: {FAN: {deadline: 1h, children: {workflow: payment, with: {amount: '1'}}}}")
+    (child,) = children(flows.start("flow"))
+    time_travel.backdate(3601)
+    sweep.fire_deadlines()
+    assert (child.status, child.task.approval_requests.get().status) == ("cancelled", "withdrawn")
+
+
+def test_a_timeout_that_stays_in_the_state_keeps_them(flows, books):
+    publish(
+        f"{PARENT}FAN | timeout | | | FAN",
+        "states: {FAN: {deadline: 1h, children: {workflow: payment, with: {amount: '1'}}}}",
+    )
+    parent = flows.start("flow")
+    flows.advance("90m")
+    assert [child.status for child in children(parent)] == ["waiting"]
+
+
+def test_into_chooses_what_it_collects_and_too_much_is_refused_before_any_child_runs(flows, books):
+    fan = (
+        "states: {FAN: {children: {workflow: count, each: context.ns, with: {text: context.text}, into: %s}}}"
+    )
+    publish("INIT | task_received | | | @completed", name="count")
+    given = {"ns": list(range(9)), "text": "x" * 1_000_000}
+    publish(PARENT, fan % "all")
+    parent = flows.start("flow", given)
+    assert (parent.status, children(parent), "into: {all:" in parent.task.reason) == ("failed", [], True)
+    publish(PARENT, fan % "{sizes: size(context.text) + context.item}")
+    assert flows.start("flow", given).context["sizes"] == list(range(1_000_000, 1_000_009))

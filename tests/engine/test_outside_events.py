@@ -3,10 +3,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.utils import timezone
 
-from agentflow import action, engine
+from agentflow import NotPerformed, action, engine
 from agentflow.engine import clock
 from agentflow.machine.errors import Conflict, Invalid, TooLarge
 from agentflow.records.models import Task
+from agentflow.records.verify import verify
 from approvals.models import ApprovalRequest
 from tests.support.inline import advance, answer, run
 from tests.support.shop import Shop
@@ -182,3 +183,86 @@ def test_an_early_event_that_reaches_a_state_which_would_drop_its_data_stops_the
         "event_refused",
         True,
     )
+
+
+REFUND = """
+INIT | task_received | | | COOL
+COOL | timeout | | | REFUND
+COOL | keep | | | THANK | set: {note: event.data.note}
+REFUND | done | | refund | @completed
+THANK | done | | thank | @completed
+"""
+
+
+@pytest.fixture
+def kept(flows):
+    """The customer has said not to refund, and the thanks have failed."""
+    calls = []
+
+    @action(emits="done")
+    def refund(step):
+        calls.append("refund")
+
+    @action(emits="done")
+    def thank(step, note: str, order: int):
+        calls.append(note)
+        if len(calls) == 1:
+            raise NotPerformed("closed")
+
+    publish(REFUND, "states: {COOL: {deadline: 1d, accepts: [order]}}")
+    thread = flows.start("flow")
+    thread.send("keep", {"note": "no refund", "order": 1}, id="e1")
+    return thread, calls
+
+
+def test_a_rewind_applies_an_event_again_and_the_preview_says_so(flows, kept):
+    thread, calls = kept
+    foreseen = engine.preview_retry(thread.thread_id, checkpoint=0)
+    assert ([event["id"] for event in foreseen.events], foreseen.steps[0].action) == (["e1"], "thank")
+    thread.retry(checkpoint=1)
+    flows.advance("2d")
+    assert (thread.status, calls, verify().problems) == ("completed", ["no refund"] * 2, [])
+
+
+def test_an_event_that_the_operator_drops_can_be_sent_again(kept):
+    thread, calls = kept
+    thread.retry(checkpoint=1, drop_events=["e1"])
+    assert thread.state == "COOL"
+    thread.send("keep", {"note": "mended", "order": 1}, id="e1")
+    assert (thread.status, calls[-1], verify().problems) == ("completed", "mended", [])
+
+
+def test_a_rewind_that_would_pass_an_event_by_is_refused(flows):
+    @action(emits="done")
+    def refund(step):
+        raise NotPerformed("closed")
+
+    rows = "INIT | task_received | | | PAY\nPAY | done | | refund | @completed\nPAY | error | | | ASK\n"
+    publish(rows + "ASK | do_not_refund | | | OVER\nOVER | retry | | | @checkpoint")
+    thread = flows.start("flow")
+    thread.send("do_not_refund")
+    with pytest.raises(Conflict, match="do_not_refund came after that checkpoint"):
+        thread.retry(checkpoint=1)
+
+
+@pytest.mark.parametrize(("name", "data"), [("shipped", {"tracking": "t2"}), ("called_off", {})])
+def test_another_event_under_a_used_id_is_refused(thread, name, data):
+    send(thread, id="e1")
+    with pytest.raises(Conflict, match="belongs to another event"):
+        send(thread, name, data=data, id="e1")
+
+
+@pytest.mark.parametrize("is_early", [True, False])
+@pytest.mark.parametrize(
+    ("data", "why"), [({"order": 1}, "missing key 'note'"), ({"note": "", "order": "x"}, "data.order")]
+)
+def test_bad_data_is_refused_at_once_even_if_it_comes_early(flows, kept, is_early, data, why):
+    publish(
+        REFUND.replace("| COOL\n", "| FIRST\nFIRST | go | | | COOL\n", 1),
+        "states: {COOL: {accepts: [order]}}",
+    )
+    thread = flows.start("flow")
+    if not is_early:
+        thread.send("go")
+    with pytest.raises(Invalid, match=why):
+        thread.send("keep", data)

@@ -294,3 +294,40 @@ def test_a_credential_that_an_approver_types_is_sealed_too(flows, echo):
     publish(rows, "states: {G: {approval: {editable: [value]}}}")
     flows.start("flow", {"value": {"user": "ann"}}).decide("approve", edits={"value": {"password": PASSWORD}})
     assert (echo, PASSWORD in everything_stored()) == ([{"password": PASSWORD}], False)
+
+
+def test_a_quoted_secret_still_works_and_ordinary_words_stay(flows):
+    urls = []
+
+    @action(emits="done", effect="none")
+    def make_link(step, token: str, credentials: dict):
+        return {"url": f"https://x/?t={quote(token, '')}", "status": "delivered to oliver@acme.com"}
+
+    @action(emits="done")
+    def follow(step, url: str):
+        urls.append(url)
+
+    publish(
+        "INIT | task_received | | | A\nA | done | | make_link | B\nB | done | | follow | @completed",
+        "secret: [iban]",
+    )
+    given = {"token": "ab+cd/ef=", "credentials": {"user": "acme", "mode": "live"}}
+    others = {
+        "customer": {"iban": "ES91"},
+        "github_token": "ghp1",
+        "api_keys": ["key1"],
+        "secrets": {"a": "sk_1"},
+    }
+    thread = flows.start("flow", given | others)
+    assert (urls, thread.context["status"]) == (
+        ["https://x/?t=ab%2Bcd%2Fef%3D"],
+        "delivered to oliver@acme.com",
+    )
+    assert not re.search("ab%2B|ES91|ghp1|key1|sk_1", str(thread.context))
+
+
+def test_a_set_cannot_put_a_credential_in_the_clear(database):
+    rows = "INIT | task_received | | | @completed | set: {token: context.answer.%s}"
+    publish(rows % "access_token")
+    with pytest.raises(Invalid, match="stored in the clear"):
+        publish(rows % "value")

@@ -47,7 +47,7 @@ def langchain_agent(folder, amounts, mode="batched", allowed=True, saver=None):
     )
 
 
-def openai_agent(folder, amounts):
+def openai_agent(folder, amounts, other_calls=()):
     from agents import Agent, Model, ModelResponse, Usage, function_tool
     from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage, ResponseOutputText
 
@@ -67,7 +67,7 @@ def openai_agent(folder, amounts):
                 )
                 for n, euros in enumerate(amounts)
             ]
-            return ModelResponse([said] if heard else calls, Usage(), None)
+            return ModelResponse([said] if len(input) > 1 else [*calls, *other_calls], Usage(), None)
 
         stream_response = None
 

@@ -47,7 +47,7 @@ def test_the_manuals_chat_bot_carries_a_decision(server, cast, endpoint, setting
         "secret": SECRET,
         "body": sent.raw,
         "headers": dict(sent.headers),
-        "ask_in_chat": lambda *_: "approve",
+        "ask_in_chat": lambda *_: ("approve", ""),
     }
     exec(blocks("integrations", "Webhooks")[0], given)
     vote = request.decisions.get()

@@ -100,7 +100,16 @@ def test_an_edit_must_fit_the_tools_own_schema(inbox, tmp_path):
     with pytest.raises(Invalid, match="euros"):
         request.say("approve", edits={"args": {"order": 1042}})
     request.say("request_changes", comment="Offer a voucher")
-    assert running.result(30)["messages"][-1].content == "Offer a voucher"
+    told = running.result(30)["messages"][-2]
+    assert (told.status, "Offer a voucher" in told.content) == ("error", True)
+
+
+def test_respond_is_only_for_a_tool_that_a_person_answers(inbox, refunds, tmp_path):
+    running = meanwhile(
+        resume, paused_agent(tmp_path, [10], allowed={"allowed_decisions": ["respond"]}), CONFIG
+    )
+    inbox(1)[0].say("approve", edits={"answer": "Ten is fine"})
+    assert (running.result(30)["messages"][-1].content, refunds()) == ("Ten is fine", [])
 
 
 def test_the_older_shape_alone_or_in_a_list(inbox):

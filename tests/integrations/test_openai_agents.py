@@ -1,12 +1,14 @@
 import asyncio
 import shutil
 import sys
+from types import SimpleNamespace
 
 import pytest
-from agents import RunConfig
+from agents import Agent, ApplyPatchTool, RunConfig, ShellTool, ToolApprovalItem
+from openai.types.responses import ResponseApplyPatchToolCall, ResponseFunctionShellToolCall
 
 from agentflow.integrations import AlreadyClaimed
-from agentflow.integrations.openai_agents import run
+from agentflow.integrations.openai_agents import _subject, run
 from agentflow.machine.errors import Refused
 from tests.integrations.conftest import meanwhile
 from tests.integrations.scripted import openai_agent
@@ -54,3 +56,48 @@ def test_the_manuals_code_survives_a_restart_and_its_spans_show_on_the_request(
     assert (second.process.wait(60), second.output.strip(), refunds()) == (0, "refunded 80", [80])
     client.force_login(cast.operator)
     assert "function refund" in client.get(f"/tasks/{request.task.thread_id}/trace/").text
+
+
+def test_shell_and_patch_calls_are_shown_whole(inbox, tmp_path):
+    ran = []
+    editor = SimpleNamespace(create_file=ran.append, update_file=ran.append, delete_file=ran.append)
+    shell = ShellTool(
+        executor=lambda call: ran.append(call.data.action.commands) or "ok", needs_approval=True
+    )
+    operation = {"type": "update_file", "path": "pay.py", "diff": "-10\n+99"}
+    calls = [
+        ResponseFunctionShellToolCall(
+            id="a", call_id="a", type="shell_call", status="completed", action={"commands": ["make clean"]}
+        ),
+        ResponseApplyPatchToolCall(
+            id="b", call_id="b", type="apply_patch_call", status="completed", operation=operation
+        ),
+    ]
+    agent = openai_agent(tmp_path, [], calls).clone(
+        tools=[shell, ApplyPatchTool(editor, needs_approval=True)]
+    )
+    options = {
+        "thread_id": "t",
+        "state_file": tmp_path / "run",
+        "run_config": RunConfig(tracing_disabled=True),
+    }
+    running = meanwhile(lambda: asyncio.run(run(agent, "Go", **options)))
+    requests = {request.subject["tool"]: request for request in inbox(2)}
+    assert requests["shell"].subject["args"] == {"action": {"commands": ["make clean"]}}
+    assert requests["apply_patch"].subject["args"] == {"operation": operation}
+    requests["shell"].say("approve")
+    requests["apply_patch"].say("reject", comment="No")
+    running.result(30)
+    assert ran == [["make clean"]]
+
+
+@pytest.mark.parametrize(
+    ("raw", "shown"),
+    [
+        ({"type": "new_kind_of_call", "call_id": "c"}, None),
+        ({"arguments": '{"to": "a", "to": "b"}'}, {"tool": "t", "args": '{"to": "a", "to": "b"}'}),
+        ({"arguments": "[98765432109876.99]"}, {"tool": "t", "args": "[98765432109876.99]"}),
+    ],
+)
+def test_nothing_is_put_to_a_person_other_than_it_is(raw, shown):
+    assert _subject(ToolApprovalItem(Agent("a"), raw, "t")) == shown

@@ -57,7 +57,7 @@ def test_a_loop_over_a_long_list_is_within_the_limit():
     ],
 )
 def test_work_or_a_result_that_multiplies_is_cut_off(source):
-    with pytest.raises(ExpressionError, match="more than the limit"):
+    with pytest.raises(ExpressionError, match="the limit"):
         value(source, xs=[0] * 5000, text="a" * 100_000)
 
 

@@ -1,6 +1,7 @@
 import json
 import signal
 import socket
+import sys
 
 import httpx
 import pytest
@@ -161,3 +162,39 @@ def test_doctor_notices_secrets_that_the_key_cannot_read(flows, settings):
     assert "AGENTFLOW_OLD_SECRET_KEYS" in " ".join(doctor.key())
     settings.SECRET_KEY_FALLBACKS = [old]
     assert list(doctor.key()) == []
+
+
+def test_a_chunked_body_is_read_whole(cast, web):
+    publish("INIT | task_received | | | @completed")
+    headers = {"Authorization": f"Bearer {issue_token(cast.agent)}", "Content-Type": "application/json"}
+    with httpx.Client(base_url=web().url, headers=headers, trust_env=False) as direct:
+        pieces = (
+            [b'{"workflow": "flow", ', b'"input": {"a": "%b"}}' % (b"x" * size)] for size in (1, 11_000_000)
+        )
+        assert [direct.post("/api/v1/tasks", content=iter(each)).status_code for each in pieces] == [201, 413]
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [("temp_file_limit = 0", "disk is full"), ("transaction_read_only = on", "read-only")],
+)
+def test_a_database_that_can_store_nothing_is_not_healthy(flows, client, setting, said):
+    assert client.get("/healthz?only=database").status_code == 200
+    with connection.cursor() as cursor:
+        cursor.execute(f"SET LOCAL {setting}")
+    assert (client.get("/healthz?only=database").status_code, said in " ".join(doctor.database())) == (
+        503,
+        True,
+    )
+
+
+def test_under_a_host_projects_manage_py_a_refusal_is_a_sentence(database):
+    manage = (
+        "import os, sys; os.environ['DJANGO_SETTINGS_MODULE'] = 'agentflow.settings'\n"
+        "from django.core.management import execute_from_command_line; execute_from_command_line(sys.argv)"
+    )
+    refused = agentflow("start", "nothing", command=[sys.executable, "-c", manage])
+    assert (refused.returncode, refused.stderr) == (
+        1,
+        "There is no workflow 'nothing'. Publish its table first.\n",
+    )

@@ -4,7 +4,7 @@ import pytest
 from standardwebhooks import Webhook as Receiver
 
 from agentflow import action, engine
-from agentflow.ops import webhooks
+from agentflow.ops import doctor, webhooks
 from agentflow.records.models import Webhook
 from tests.support.processes import until
 from tests.support.tables import publish
@@ -56,10 +56,40 @@ def test_a_real_worker_tries_again_with_the_same_id(heard, endpoint, worker):
 
 
 def test_one_that_is_given_up_shows_on_the_dashboard(heard, endpoint, client, cast):
-    endpoint.answers(410)
+    endpoint.answers(500)
     publish("INIT | task_received | | | @completed")
     engine.start("flow", {})
     Webhook.objects.update(attempts=len(webhooks.WAITS))
     assert (webhooks.deliver(), Webhook.objects.get().due_at) == (0, None)
     client.force_login(cast.operator)
-    assert "It answered 410" in client.get("/dashboard/").text
+    assert "It answered 500" in client.get("/dashboard/").text
+
+
+def two_tasks():
+    publish("INIT | task_received | | | @completed")
+    return [engine.start("flow", {}) for _ in range(2)]
+
+
+def test_retry_after_holds_every_message_back(heard, endpoint):
+    endpoint.answers(429, Retry_After="3600")
+    two_tasks()
+    assert (webhooks.deliver(), webhooks.deliver(), len(endpoint.received)) == (0, 0, 1)
+
+
+def test_a_410_stops_delivery_until_the_address_changes(heard, endpoint, settings):
+    endpoint.answers(410)
+    for _ in range(2):
+        two_tasks()
+        webhooks.deliver()
+    assert (len(endpoint.received), "410" in " ".join(doctor.webhooks())) == (1, True)
+    settings.AGENTFLOW_WEBHOOK_URL += "/new"
+    two_tasks()
+    assert webhooks.deliver() == 2
+
+
+def test_while_a_secret_is_rotated_both_verify(heard, endpoint, settings):
+    new = "whsec_" + base64.b64encode(bytes(32)).decode()
+    settings.AGENTFLOW_WEBHOOK_SECRET = f"{new},{SECRET}"
+    two_tasks()
+    webhooks.deliver()
+    assert [Receiver(new).verify(sent.raw, dict(sent.headers)) for sent in endpoint.received] == heard() != []

@@ -1,10 +1,12 @@
 import pytest
 from django.db import connection
 
+from agentflow import action
 from agentflow.machine.errors import Invalid
 from agentflow.records.files import read_file
 from agentflow.records.models import Checkpoint, StoredFile
 from agentflow.records.verify import verify
+from tests.support.tables import publish
 
 
 def tamper(sql, *params):
@@ -66,3 +68,52 @@ def test_an_altered_file_is_reported_and_never_handed_out(task):
     assert verify().problems == [f"file {sha256} has been altered."]
     with pytest.raises(Invalid, match="altered"):
         read_file(sha256)
+
+
+@pytest.fixture
+def decided(flows):
+    @action(emits="paid")
+    def pay(step, amount: int):
+        return {"receipt": 1}
+
+    rows = "INIT | task_received | | | GATE\nGATE | approve | | | PAY\nPAY | paid | | pay | WAIT\nWAIT | go | | | LAST\n"
+    publish(
+        rows + "LAST | end | | | @completed",
+        "states: {GATE: {approval: {editable: [amount]}}, LAST: {accepts: [n]}}",
+    )
+    thread = flows.start("flow", {"amount": 1})
+    thread.decide("approve", edits={"amount": 2}, comment="Fine")
+    thread.send("end", {"n": 1})
+    assert verify().problems == []
+
+
+@pytest.mark.parametrize(
+    ("sql", "named"),
+    [
+        ("""UPDATE agentflow_effect SET arguments = '{"amount":9}'""", "in its arguments"),
+        ("""UPDATE agentflow_effect SET result = '{"receipt":9}'""", "in its result"),
+        ("UPDATE agentflow_effect SET status = 'not_performed'", "in its status"),
+        ("DELETE FROM agentflow_effect", "of pay is missing"),
+        ("UPDATE agentflow_task SET status = 'completed'", "its status"),
+        (
+            """UPDATE agentflow_task SET grants = replace(grants, '"digest":"', '"digest":"0')""",
+            "holds from GATE",
+        ),
+        ("UPDATE agentflow_task SET grants = '{\"a\":1}'", "cannot be read"),
+        ("""UPDATE agentflow_grant SET by = '["somebody"]'""", "from GATE is not"),
+        ("""UPDATE agentflow_outsideevent SET data = '{"n":2}'""", "the event"),
+        (
+            "UPDATE agentflow_workflowversion SET definition = replace(definition, ':1000', ':999')",
+            "version 1 of flow",
+        ),
+        ("""UPDATE agentflow_approvals_decision SET comment = '"No"'""", "decision 1"),
+        ("""UPDATE agentflow_approvals_decision SET edits = '{"amount":3}'""", "decision 1"),
+        ("DELETE FROM agentflow_approvals_decision", "decision 1 is missing"),
+        ("""UPDATE agentflow_approvals_approvalrequest SET subject = '{"amount":9}'""", "the request"),
+        ("UPDATE agentflow_approvals_approvalrequest SET status = 'rejected'", "the request"),
+    ],
+)
+def test_an_edit_to_anything_that_the_chains_vouch_for_is_named(decided, sql, named):
+    with connection.cursor() as cursor:
+        cursor.execute(f"SET LOCAL session_replication_role = replica; {sql}")
+    assert named in " ".join(verify().problems)

@@ -21,6 +21,7 @@ from agentflow import engine
 from agentflow.engine import faults
 from agentflow.engine.claiming import due_tasks
 from agentflow.engine.faults import Point
+from agentflow.engine.winding import LEFT_STANDING
 from agentflow.machine.errors import Refused
 from agentflow.records.models import AuditEntry, Checkpoint, Effect, Span, Task
 from agentflow.records.verify import verify
@@ -245,7 +246,8 @@ class Guarantees(RuleBasedStateMachine):
         for effect in Effect.objects.select_related("task"):
             if effect.status not in ("started", "unknown"):
                 happened = (effect.task.thread_id, effect.name, effect.key) in counts
-                assert (happened, effect.flag) == (effect.status != "not_performed", "")
+                flag = LEFT_STANDING if effect.choice == "leave" else ""
+                assert (happened, effect.flag) == (effect.status != "not_performed", flag)
 
     @invariant()
     def what_is_paid_is_what_was_approved(self):

@@ -86,7 +86,6 @@ def test_a_task_that_had_passed_its_gate_is_bound_by_it(flows, paid):
     assert (paid, changed.task.cause) == ([80], "approval_required")
     changed.retry(checkpoint=2)
     changed.send("first")
-    changed.send("second")
     assert paid == [80, 80]
 
 

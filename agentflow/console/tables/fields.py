@@ -65,7 +65,7 @@ STATE = (
     Field("children.workflow", "Children's workflow", use="children"),
     Field("children.each", "One for each of, in CEL", "just one", "children"),
     Field("children.as", "Item's key in the input", "item", "children"),
-    Field("children.into", "Results' key", "not kept", "children"),
+    Field("children.into", "Results' key, or {key: CEL}", "not kept", "children"),
     Field("children.with", "More input, as {key: CEL}", use="children", is_wide=True),
     Field("deadline", "Deadline", "never", "wait"),
     Field("approval.subject", "Shows", "the whole context", "gate", is_list=True),

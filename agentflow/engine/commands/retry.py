@@ -1,13 +1,14 @@
 """Rewinding a failed task, and showing beforehand what that will do."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypedDict, Unpack
 from uuid import UUID
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import transaction
+from django.db.models import Q
 
-from agentflow.engine import ledger
+from agentflow.engine import descent, ledger
 from agentflow.engine.change import Change, locked
 from agentflow.engine.commands.command import commanded, require_moment
 from agentflow.engine.forecast import Forecast, forecast
@@ -29,6 +30,8 @@ class Rewind(TypedDict, total=False):
     checkpoint: int | None
     # "keep" or "redo", by effect id. A done effect is kept unless its arguments now differ.
     effects: Mapping[Any, str] | None
+    # The ids of outside events to forget. Any other that came after that place is applied again.
+    drop_events: Collection[str] | None
     # Keys to merge into the restored context.
     context: Mapping[str, Any] | None
 
@@ -71,11 +74,34 @@ def _rewind(change: Change, actor: str, reason: str, how: Rewind) -> None:
         check_changes(change.program, registry, resumed.state, correction, "context")
     choices = {str(effect_id): choice for effect_id, choice in (how.get("effects") or {}).items()}
     # An earlier retry's choice that was never acted on must not act now.
-    for effect in ledger.effects(change, status=EffectStatus.DONE):
-        effect.choice = ""
+    for effect in change.task.effects.filter(status=EffectStatus.DONE).exclude(choice=""):
+        change.write.track(effect).choice = ""
     for effect_id, choice in choices.items():
         _choose(change, resumed, effect_id, choice)
-    change.apply(event, to=checkpoint, effects=choices or None, corrected=list(correction) or None)
+    left, dropped = change.snapshot.state, _drop_events(change, resumed, set(how.get("drop_events") or ()))
+    corrected = list(correction) or None
+    change.apply(event, to=checkpoint, effects=choices or None, corrected=corrected, dropped=dropped or None)
+    descent.stop_if_left(change, left)
+
+
+def _drop_events(change: Change, resumed: Snapshot, ids: set[str]) -> list[str]:
+    """No event is passed over unless the operator says so. A dropped one can be sent again."""
+    undone = set(change.snapshot.provenance.received).difference(resumed.provenance.received)
+    pending = change.task.outside_events.defer("data").filter(Q(position__in=undone) | Q(is_held=True))
+    records = list(pending) if undone or ids else []
+    if unknown := ids.difference(record.event_id for record in records):
+        raise Invalid(f"drop_events: {min(unknown)[:200]!r} is not an event that this retry would apply.")
+    awaited = change.program.events_ahead(resumed.state)
+    for record in records:
+        if record.event_id in ids:
+            change.task.held -= record.is_held
+            record.delete()
+        elif record.position in undone and record.name not in awaited:
+            raise Conflict(
+                f"The event {record.name} came after that checkpoint, and no state on the way from there "
+                f"waits for it. Go back less far, or drop the event {record.event_id} if it no longer counts."
+            )
+    return sorted(ids)
 
 
 def _check_checkpoint(change: Change, checkpoint: int) -> None:

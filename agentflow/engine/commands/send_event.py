@@ -10,12 +10,12 @@ from agentflow.engine.commands.command import require_moment, require_reason
 from agentflow.machine import events
 from agentflow.machine.actions import registry
 from agentflow.machine.errors import Conflict, Invalid, TooLarge, did_you_mean
-from agentflow.machine.event_data import why_dropped
+from agentflow.machine.event_data import why_refused
 from agentflow.machine.events import Event
 from agentflow.machine.inputs import check_changes
 from agentflow.machine.program import Program
 from agentflow.machine.snapshot import Next
-from agentflow.machine.values import Data, digest, plain_object
+from agentflow.machine.values import Data, digest, plain_object, storable_text
 from agentflow.records.audit import actor_name
 from agentflow.records.models import OutsideEvent, Status, Task
 
@@ -42,24 +42,23 @@ def send_event(
     given = plain_object({} if data is None else data, "data")
     with locked(task) as change:
         _require_outside(change.program, name)
-        if id and change.task.outside_events.filter(event_id=id).exists():
+        sealed = change.vault.seal(given)
+        if earlier := id and change.task.outside_events.defer("data").filter(event_id=id).first():
+            if earlier.name != name or earlier.digest not in ("", digest(sealed)):
+                raise Conflict(f"The id {id} belongs to another event of this task. Give this one its own.")
             return "duplicate"
         change.expect_sequence(sequence)
-        event = Event(name, change.vault.seal(given), actor_name(by), reason)
-        is_held = not _is_awaited(change, event)
+        record = OutsideEvent(task_id=change.task.pk, event_id=id or uuid4().hex, name=name, data=sealed)
+        record.digest, record.by, record.comment = digest(sealed), actor_name(by), storable_text(reason)
+        record.position = change.task.audit_sequence
+        record.is_held = is_held = not _is_awaited(change, event := record.event)
         change.note_author(by if given else None)
-        record = OutsideEvent(task_id=change.task.pk, event_id=id or uuid4().hex, name=name, by=event.by)
-        record.data, record.is_held, record.position = (
-            event.data if is_held else {},
-            is_held,
-            change.task.audit_sequence,
-        )
         change.write.add(record)
         if not is_held:
             _check_data(change, event, given)
-            change.apply(event, id=id, outside=True)
+            change.apply(event, id=record.event_id, outside=True)
             return "delivered"
-        _require_room_later(change, event)
+        _require_room_later(change, event, given)
         change.task.held += 1
         change.audit(
             event.by, "hold_event", name, id=record.event_id, data=digest(event.data), comment=reason
@@ -89,9 +88,11 @@ def _is_awaited(change: Change, event: Event) -> bool:
 
 def _check_data(change: Change, event: Event, given: Data) -> None:
     """Refused now, it can be sent again with the same id. Accepted, it would fail the task."""
-    if why := why_dropped(change.program, change.snapshot.state, event):
-        raise Invalid(why)
+    if why := why_refused(change.program, registry, change.snapshot.state, event, given):
+        raise Invalid(change.vault.scrub_message(why))
     after = change.after(event)
+    if after.cause == "guard_error":
+        raise Invalid(change.vault.scrub_message(after.reason))
     if after.next == Next.WORK:
         accepts = change.program.settings(change.snapshot.state).accepts
         merged = {
@@ -100,7 +101,7 @@ def _check_data(change: Change, event: Event, given: Data) -> None:
         check_changes(change.program, registry, after.state, merged, "data")
 
 
-def _require_room_later(change: Change, event: Event) -> None:
+def _require_room_later(change: Change, event: Event, given: Data) -> None:
     program, now, name = change.program, change.snapshot, event.name
     start = [row.next for _, row in program.exits(now.state) if row.next in program.states]
     if now.resume and not now.resume.overcome:
@@ -114,7 +115,7 @@ def _require_room_later(change: Change, event: Event) -> None:
         raise Conflict(
             f"The task is in {now.state}, where no row accepts this {name}, and no later state waits for it."
         )
-    if all(why := [why_dropped(program, state, event) for state in waiting]):
-        raise Invalid(why[0])
+    if all(why := [why_refused(program, registry, state, event, given) for state in waiting]):
+        raise Invalid(change.vault.scrub_message(why[0]))
     if change.task.held >= MAX_HELD:
         raise TooLarge(f"The task already holds {MAX_HELD} events, which is the limit.")

@@ -82,7 +82,7 @@ def _was_approved(report: Report) -> bool:
 
 
 # SMTP cannot be asked whether it took a message, so this has no check.
-@action(emits="email_sent", effect="external", needs_approval=True, timeout=60, cost=1)
+@action(emits="email_sent", effect="external", needs_approval=True, timeout=720, cost=1)
 def send_report(step: Step, report: File, recipients: Recipients) -> dict[str, str]:
     """Email the report to the recipients."""
     message = EmailMessage(f"Report: {report.name}", "The approved report is attached.", to=recipients)

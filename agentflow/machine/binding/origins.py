@@ -5,6 +5,7 @@ from typing import Any
 
 from agentflow.machine import events
 from agentflow.machine.actions import registry
+from agentflow.machine.binding import derivation
 from agentflow.machine.calls import arguments_at, keys_returned
 from agentflow.machine.cel.reads import Reads, combined
 from agentflow.machine.events import Event
@@ -31,11 +32,12 @@ def origin_of(binding: Binding, reads: Reads, context: Data, event: Event | None
 
 def merge_result(program: Program, now: Snapshot, values: Data, action: str) -> Snapshot:
     """Merge what the step at `now` has returned. With no `action`, the step is the state's children."""
-    if not now.provenance.bindings:
+    if not (now.provenance.bindings or (program.gates and (program.routing_keys or now.provenance.derived))):
         return _write(now, values, _from_outside)
     code = registry.get(action)
     reads = [argument.reads(program) for argument in arguments_at(program, now.state, now.row, code)]
     reads += [Reads(all_keys=True)] if action and not code else []
+    now = derivation.note(program, now, dict.fromkeys(values, combined(reads)), by_table=False)
     declared = keys_returned(program, now.state, now.row, code) or frozenset()
     is_effect = not action or program.has_effect(action)
     was_checked = is_effect and program.settings(now.state).approved_by is None
@@ -68,7 +70,9 @@ def merge_result(program: Program, now: Snapshot, values: Data, action: str) -> 
 
 def merge_event(now: Snapshot, values: Data, event: Event) -> Snapshot:
     """Merge an answer, or the keys that the state accepts from an outside event."""
-    return _write(_note_event(now, event), values, _from_outside)
+    if event.number:
+        now = with_provenance(now, received=[*now.provenance.received, event.number])
+    return _write(_note_event(_underived(now, values), event), values, _from_outside)
 
 
 def merge_set(program: Program, now: Snapshot, row: Row, values: Data, event: Event) -> Snapshot:
@@ -83,6 +87,9 @@ def merge_set(program: Program, now: Snapshot, row: Row, values: Data, event: Ev
             return Origin.REPLACED if origin == Origin.COMPUTED else Origin.CHANGED
         return Origin.UNSHOWN if origin == Origin.UNDECLARED else origin
 
+    if row.event != events.RETRY:
+        read = {key: program.reads(source) for key, source in row.sets.items()}
+        now = derivation.note(program, now, read, by_table=True)
     return _write(now, values, of_value)
 
 
@@ -134,8 +141,11 @@ def enter(program: Program, now: Snapshot, state: str) -> Snapshot:
         gate: replace(binding, is_over=True) if binding.is_used and state in binding.before else binding
         for gate, binding in provenance.bindings.items()
     }
-    trail = trail[: trail.index(state) + 1] if state in trail else [*trail, state]
-    return with_provenance(now, trail=trail, bindings=bindings, stopped=None)
+    place = trail.index(state) if state in trail else len(trail)
+    derived = derivation.after_loop(program, provenance.derived, trail[place:])
+    return with_provenance(
+        now, trail=[*trail[:place], state], bindings=bindings, derived=derived, stopped=None
+    )
 
 
 def end_approval_if_asking(now: Snapshot) -> Snapshot:
@@ -200,7 +210,13 @@ def _from_outside(binding: Binding, key: str) -> Origin:
     return Origin.CHANGED if is_change else Origin.UNSHOWN
 
 
+def _underived(now: Snapshot, values: Data) -> Snapshot:
+    derived = now.provenance.derived
+    return with_provenance(now, derived=derivation.forget(derived, values)) if derived and values else now
+
+
 def _note_typed(now: Snapshot, values: Data) -> Snapshot:
+    now = _underived(now, values)
     return (
         with_provenance(now, typed=list(dict.fromkeys([*now.provenance.typed, *values]))) if values else now
     )

@@ -23,7 +23,8 @@ from agentflow.machine.values import Data, same
 
 class Source(NamedTuple):
     # "hidden" is a key that the gate does not show, and "shown" one that the table works the value out from.
-    kind: Literal["step", "event", "question", "children", "approver", "hidden", "shown", "table"]
+    # "change" is a shown key that the table overwrites, which will stop the task.
+    kind: Literal["step", "event", "question", "children", "approver", "hidden", "shown", "table", "change"]
     name: str = ""
 
 
@@ -77,6 +78,14 @@ def preview(program: Program, at_gate: Snapshot, subject: Data) -> list[Step]:
     return _Walk(program, replace(at_gate, context=at_gate.context | subject)).steps()
 
 
+def preview_child(program: Program, given: dict[str, Value]) -> list[Step]:
+    """The effects of a child task that starts with this input."""
+    context = {key: value.known[0] for key, value in given.items() if value.known}
+    walk = _Walk(program, Snapshot(program.initial, context))
+    unknown = {key: value for key, value in given.items() if not value.known}
+    return walk.steps(events.TASK_RECEIVED, unknown)
+
+
 class _Walk:
     def __init__(self, program: Program, at_gate: Snapshot) -> None:
         self.program, self.at_gate, self.gate = program, at_gate, at_gate.state
@@ -89,9 +98,9 @@ class _Walk:
         self.queue: deque[tuple[str, bool]] = deque()
         self.found: dict[tuple[str, int | None, str, bool], Step] = {}
 
-    def steps(self) -> list[Step]:
+    def steps(self, event: str = events.APPROVE, written: dict[str, Value] | None = None) -> list[Step]:
         if (stopped := self.at_gate.provenance.stopped) is None:
-            self._leave(self.gate, False, _Knowledge(Value()), [events.APPROVE])
+            self._leave(self.gate, False, _Knowledge(Value(), written or {}), [event])
         elif stopped.row is None:
             self._arrive(stopped.state, False, _Knowledge(Value((stopped.event,))))
         else:
@@ -179,7 +188,9 @@ class _Walk:
         for key, source in row.sets.items():
             value = self._value(Argument(key, source), known)
             is_computed = bool(value.known and self.program.reads(source).keys)
-            if (
+            if value.known and not is_computed and key in self.bound and value != self._at(key, known):
+                written[key] = Value(sources=frozenset({Source("change", key)}))
+            elif (
                 is_computed
                 or key not in self.bound
                 or all(s.kind in ("shown", "table") for s in value.sources)

@@ -1,7 +1,8 @@
 """Going back to a checkpoint. No rewind brings an approval back, and none carries a value past a guard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from agentflow.machine.binding.derivation import before_outdated
 from agentflow.machine.binding.origins import merge_correction, with_provenance
 from agentflow.machine.errors import Invalid
 from agentflow.machine.events import Event
@@ -53,22 +54,59 @@ def restore_keeping_typed(now: Snapshot, target: Snapshot, history: History) -> 
     return with_provenance(restored, pinned=pinned)
 
 
-def before_guards(now: Snapshot, correction: Data) -> int | None:
-    """The checkpoint before the first guard that read a value which the correction replaces."""
+def after_correction(program: Program, now: Snapshot, correction: Data) -> int | None:
+    """The checkpoint before the first guard that read a replaced value, or whatever else it outdates."""
     changed = differences({key: now.context[key] for key in correction if key in now.context}, correction)
-    return min((at for key in changed for at in now.provenance.guards.get(key, {}).values()), default=None)
+    guards = (at for key in changed for at in now.provenance.guards.get(key, {}).values())
+    return min((*guards, *before_outdated(now, changed, program.routing_keys)), default=None)
 
 
 def after_edit(program: Program, at_gate: Snapshot, edits: Data, history: History) -> int | None:
     """The checkpoint to which an approval with these edits returns the task, if it cannot just go on."""
-    if at_gate.provenance.stopped or not edits:
+    if not edits:
         return None
     places = [at_gate.provenance.bindings[gate].at for gate in gates_that_saw(program, at_gate, edits)]
+    return min((*places, *_could_go_another_way(program, at_gate, edits, history)), default=None)
+
+
+def after_asking_again(
+    program: Program, at_gate: Snapshot, edits: Data, history: History
+) -> tuple[int, list[str]] | None:
+    """The same for a gate that was asked about a stopped step, with the keys that keep their present value.
+
+    What changed since its first approval counts as an edit that was made then.
+    """
+    first = history[at_gate.sequence - 1].provenance.bindings.get(at_gate.state)
+    if first is None:
+        return None
+    then, present = history[first.at], at_gate.context | edits
+    changed = {
+        key: present[key]
+        for key in differences(approved_context(first, history), present)
+        if key in present and key in then.context
+    }
+    places = [*_could_go_another_way(program, then, changed, history)]
+    places += (min(at, first.at) for at in before_outdated(at_gate, edits, _deciding(program)))
+    # Whatever was worked out from a change follows it again by itself.
+    derived = at_gate.provenance.derived
+    moved = {*changed, *edits}
+    kept = [key for key in changed if key in edits or moved.isdisjoint(derived.get(key, {}).keys() - {key})]
+    return (min(places), kept) if places else None
+
+
+def _could_go_another_way(
+    program: Program, at_gate: Snapshot, edits: Data, history: History
+) -> Iterator[int]:
+    yield from before_outdated(at_gate, edits, _deciding(program))
     for key in edits:
         for row, at in at_gate.provenance.guards.get(key, {}).items():
             if _could_need_another_gate(program, at_gate, int(row), history[at + 1], edits):
-                places.append(at)
-    return min(places, default=None)
+                yield at
+
+
+def _deciding(program: Program) -> frozenset[str]:
+    """The keys that can decide who approves. With one gate, its approver has the last word on the way."""
+    return program.routing_keys if len(program.gates) > 1 else program.rule_keys
 
 
 def gates_that_saw(program: Program, at_gate: Snapshot, keys: Sequence[str] | Data) -> list[str]:

@@ -19,6 +19,10 @@ _REMEDY = "A secret can come from the input, an action's result or an outside ev
 def check_secrets(program: Program, registry: Mapping[str, AnyAction]) -> Iterator[Finding]:
     table, read = program.table, table_reads(program, registry).keys
     for name in table.secret:
+        if "." in name and name.partition(".")[0] in read:
+            message = f"Write {name.rpartition('.')[2]} alone. A listed name is secret at any depth."
+            yield Finding(("secret",), message)
+            continue
         others = [key for key in read if not is_listed(key, table.secret)]
         if not any(is_listed(key, [name]) for key in read) and (meant := closest(name, others)):
             yield Finding(
@@ -35,7 +39,7 @@ def check_secret_use(program: Program) -> Iterator[Finding]:
     likely = _with_copies(program, {*listed, *filter(is_credential, names)})
     for path, source in expressions_in(program.table) if likely else ():
         # Only these hand a value on. Anywhere else it is tested, counted through or shown.
-        may_pass = "with" in path[2:4] or "set" in path[2:3]
+        may_pass = "with" in path[2:4] or "into" in path[3:4] or "set" in path[2:3]
         for keys in (listed, likely):
             passes = _passes_on(source, keys)
             if passes is None or (passes and not may_pass):
@@ -53,8 +57,18 @@ def _check_entries(program: Program) -> Iterator[Finding]:
                 for name in reads.keys | reads.data
                 if is_listed(name, table.secret) or is_credential(name)
             ]
-            if is_listed(key, table.secret) and not _passes_on(source, secret):
+            fields = (node.key for node in compile_expression(source).tree.walk() if node.key)
+            if _passes_on(source, secret) or any(
+                is_credential(name) or is_listed(name, table.secret) for name in fields if name not in secret
+            ):
+                continue
+            if is_listed(key, table.secret):
                 yield Finding(("transitions", n, "set", key), f"This would be stored in the clear. {_REMEDY}")
+            elif is_credential(key) and (reads.keys or reads.all_keys or reads.event):
+                remedy = (
+                    "List the key that it comes from under `secret`, or rename it if it is no credential."
+                )
+                yield Finding(("transitions", n, "set", key), f"This would be stored in the clear. {remedy}")
     for state, settings in table.states.items():
         typed = {("approval", "editable"): settings.approval.editable if settings.approval else ()}
         typed["ask", "into"] = (settings.ask.into,) if settings.ask else ()

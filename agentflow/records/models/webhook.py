@@ -1,6 +1,8 @@
+from datetime import timedelta
 from uuid import uuid4
 
 from django.db import models
+from django.db.models.functions import Now
 
 
 class Webhook(models.Model):
@@ -12,3 +14,9 @@ class Webhook(models.Model):
     due_at = models.DateTimeField(null=True, db_index=True)
     attempts = models.IntegerField(default=0)
     error = models.TextField(default="")
+
+    @classmethod
+    def failing(cls) -> "models.QuerySet[Webhook]":
+        """Those of the last days, oldest first."""
+        recent = cls.objects.filter(created_at__gt=Now() - timedelta(days=6))
+        return recent.exclude(error="").order_by("created_at")

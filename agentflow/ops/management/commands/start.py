@@ -1,4 +1,3 @@
-import json
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -6,6 +5,7 @@ from django.core.management.base import CommandParser
 from agentflow import engine
 from agentflow.accounts.people import find_user
 from agentflow.machine.errors import Invalid
+from agentflow.machine.values import loads
 from agentflow.ops import command
 
 
@@ -21,7 +21,7 @@ class Command(command.Command):
 
     def handle(self, *args: Any, **options: Any) -> str:
         try:
-            given = json.loads(options["input"])
+            given = loads(options["input"])
         except (ValueError, RecursionError) as error:
             raise Invalid(f"--input is not JSON: {error}.") from None
         by = find_user(options["by"]) if options["by"] else None
