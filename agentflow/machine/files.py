@@ -47,8 +47,12 @@ def describe(name: str, content: bytes | str) -> tuple[File, bytes]:
 
 
 def files_in(value: Any) -> Iterator[File]:
-    if file := File.of(value):
-        yield file
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from files_in(item)
+    left = [value]
+    while left:
+        if type(value := left.pop()) is list:
+            left += reversed(value)
+        elif type(value) is dict:
+            if "sha256" in value and (file := File.of(value)):
+                yield file
+            else:
+                left += reversed(value.values())

@@ -17,7 +17,7 @@ from agentflow.machine.secrets import is_secret
 from agentflow.machine.table import MAX_NAME, Question
 from agentflow.machine.text import spell_out
 from agentflow.machine.values import Data, keeps_digits, loads, sha256
-from agentflow.pages.splitting import PART_WEIGHT, weight_of
+from agentflow.pages.splitting import PART_WEIGHT, is_long, weight_of
 
 # An amount was a whole number, and stays one unless it is given decimals.
 Kind = Literal["line", "text", "lines", "integer", "amount", "number", "boolean", "choice", "json"]
@@ -99,7 +99,7 @@ def for_edits(subject: Data, editable: tuple[str, ...], posted: Mapping[str, Any
     inputs, room = {}, EDITABLE_WEIGHT
     above = {path[:n] for path in editable for n, letter in enumerate(path) if letter == "."}
     for path, value in islice(_leaves(subject, "", frozenset(editable), above), MAX_CONTROLS):
-        if (weight := weight_of(value)) <= room:
+        if not is_long(value) and (weight := weight_of(value)) <= room:
             kind, text = as_text(value)
             inputs[path], room = control(f"edit:{path}", path, kind, posted, text), room - weight
     return inputs

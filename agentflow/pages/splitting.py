@@ -33,6 +33,12 @@ def weight_of(value: Any) -> int:
 
 
 def is_long(value: Any) -> bool:
+    """The count of its values often tells, long before all of it has been read."""
+    values = [value]
+    for each in values:
+        values += each.values() if isinstance(each, dict) else each if isinstance(each, list | tuple) else ()
+        if len(values) > PART_WEIGHT // 2:
+            return True
     return weight_of(value) > PART_WEIGHT
 
 
@@ -48,15 +54,15 @@ def split(data: Data) -> list[list[Piece]]:
 
 
 def _pieces(names: tuple[str, ...], value: Any) -> Iterator[Piece]:
-    if (weight := weight_of(value)) <= PART_WEIGHT:
-        yield Piece(names, value, weight)
+    if not is_long(value):
+        yield Piece(names, value, weight_of(value))
     elif not isinstance(value, dict | list) or len(names) == MAX_DEPTH:
         text = mask(value if isinstance(value, str) else dumps(value))
         for start in range(0, len(text), PART_WEIGHT):
             some = text[start : start + PART_WEIGHT]
             yield Piece(names, some, len(some), (start + 1, start + len(some), len(text)))
     elif isinstance(value, list):
-        yield from _runs(names, value, range(len(value)), weight)
+        yield from _runs(names, value, range(len(value)), weight_of(value))
     else:
         items = list(value.items())
         if len(items) <= FEW_KEYS:
@@ -64,7 +70,7 @@ def _pieces(names: tuple[str, ...], value: Any) -> Iterator[Piece]:
             short = sum(not is_long(each) for _, each in items)
             yield from _pieces(names, dict(items[:short])) if 0 < short < len(items) else ()
             items = items[short:] if short < len(items) else items
-        yield from _runs(names, items, range(len(items)), weight)
+        yield from _runs(names, items, range(len(items)), len(items) * VALUE_WEIGHT)
 
 
 def _runs(names: tuple[str, ...], items: list[Any], places: range, weight: int) -> Iterator[Piece]:

@@ -139,7 +139,7 @@ def _argument(name: str, value: Value, subject: Data) -> ShownArgument:
             name, note=" ".join(map(_source, sorted(value.sources))) or _("No value is there for it.")
         )
     same_key = next((key for key, shown in subject.items() if shown is value.known[0]), None)
-    if same_key and len(dumps(value.known[0])) > LONGEST_REPEATED:
+    if same_key and (is_long(value.known[0]) or len(dumps(value.known[0])) > LONGEST_REPEATED):
         return ShownArgument(name, note=_("As shown under “%(name)s”.") % {"name": _words(same_key)})
     return ShownArgument(name, value.known, _("(the default)") if value.is_default else "")
 

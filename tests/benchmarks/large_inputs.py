@@ -127,7 +127,7 @@ USUAL = {
     "guard": 10_000,
     "undos": 100,
     "rewind": 500,
-    "pdf": 800,
+    "pdf": 100,
     "subject": 800,
     "spans": 2000,
     "zeros": 900,
