@@ -111,7 +111,6 @@ def test_warnings():
     "settings",
     [
         "approval: {groups: }",
-        "approval: {groups: []}",
         "approval: {groups: ['']}",
         "approval: {quorum: }",
         "approval: {rules: [{when: 'true', groups: }]}",

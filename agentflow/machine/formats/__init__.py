@@ -150,8 +150,7 @@ def _blank_settings(part: Any, path: Path) -> Iterator[Finding]:
             yield from _blank_settings(value, (*path, key)) if len(path) < 5 else ()
             continue
         names = value if isinstance(value, list) else [value]
-        # Only a rule has a reason to say `groups: []`, which sets the gate's own groups aside.
-        if any(name is None or not str(name).strip() for name in names) or not (names or "rules" in path[3:]):
+        if any(name is None or not str(name).strip() for name in names):
             yield Finding((*path, key), f"This is blank. Fill it in, or leave it out {_NEVER_BLANK[key]}.")
 
 
