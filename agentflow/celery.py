@@ -1,15 +1,16 @@
-"""The Celery app. Its one job is a wake-up; the work itself is in PostgreSQL."""
+"""The Celery app. Its jobs say only that something is due. The work itself is in PostgreSQL."""
 
+import gc
 import os
 import ssl
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from celery import Celery
+from celery import Celery, signals
 from django.conf import settings
-from psycopg.conninfo import make_conninfo
 
 from agentflow.ops.connecting import libpq_parameters
+from agentflow.ops.worker_options import PROCESSES, why_too_many
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "agentflow.settings")
 
@@ -31,25 +32,14 @@ def _broker() -> dict[str, Any]:
     if settings.AGENTFLOW_BROKER_URL:
         # Without timeouts, publishing to a dead broker blocks for up to 45 s.
         options: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 5}
-        # Redis need not keep a copy of a wake-up until it is acknowledged.
+        # Redis need not keep a copy of a job until it is acknowledged.
         options["ack_emulation"] = False
         return _verifying(settings.AGENTFLOW_BROKER_URL) | {"broker_transport_options": options}
     database = libpq_parameters()
-    # A wake-up that is lost in a crash does no harm, so it need not wait for the disk.
+    # A job that is lost in a crash does no harm, so it need not wait for the disk.
     database["options"] = f"{database.get('options', '')} -c synchronous_commit=off".strip()
-    options = {
-        # As key=value pairs: the transport misreads a URI that names a socket.
-        "conn_string": make_conninfo(**database),
-        "init_extension": False,
-        "pool_size": 2,
-        "pool_timeout": 2,
-        "visibility_timeout": 30,
-        # Be woken by NOTIFY instead of long polling, which is ten times slower in a burst.
-        "use_notify": True,
-        "notify_throttle_interval_ms": 0,
-        "wait_time_seconds": 0,
-        "polling_interval": 0.1,
-    }
+    database["target_session_attrs"] = "read-write"
+    options = {"database": database, "visibility_timeout": 30, "wait_time_seconds": 0}
     # The transport ignores the URL's host, and warns if there is none.
     return {
         "broker_url": "pgmq://database",
@@ -66,8 +56,27 @@ app.conf.update(
     broker_connection_timeout=2,
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
-    worker_enable_remote_control=False,
+    # Flower needs it, and the default broker does not support it.
+    worker_enable_remote_control=bool(settings.AGENTFLOW_BROKER_URL),
+    worker_concurrency=PROCESSES,
+    # Until then, Celery goes on counting the job of a killed process against the pool.
+    worker_lost_wait=0.5,
+    # Or Celery would close the connection pool around each job.
+    CELERY_DB_REUSE_MAX=10**12,
+    # Without it, a broken connection leaves the worker taking fewer jobs than it has processes.
+    worker_enable_prefetch_count_reduction=False,
     worker_hijack_root_logger=False,
     worker_prefetch_multiplier=1,
     **_broker(),
 )
+
+
+@signals.worker_init.connect
+def prepare_worker(sender: Any, **_: Any) -> None:
+    if sender.app is app and "prefork" in getattr(sender.pool_cls, "__module__", str(sender.pool_cls)):
+        # Celery would swallow any other exception.
+        if isinstance(sender.concurrency, int) and (why := why_too_many(sender.concurrency)):
+            raise SystemExit(why)
+        # The pool's processes share this one's memory only while the collector leaves it alone.
+        gc.collect()
+        gc.freeze()

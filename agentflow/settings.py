@@ -50,6 +50,7 @@ AGENTFLOW_ACTIONS = _names("AGENTFLOW_ACTIONS")
 if not AGENTFLOW_ACTIONS or AGENTFLOW_HOME.is_demo:
     AGENTFLOW_ACTIONS.append("agentflow.examples.actions")
 AGENTFLOW_LEASE_SECONDS = _positive("AGENTFLOW_LEASE_SECONDS", env.str("AGENTFLOW_LEASE_SECONDS", "15"))
+AGENTFLOW_SYNCHRONOUS_REPLICATION = env.bool("AGENTFLOW_SYNCHRONOUS_REPLICATION", False)
 AGENTFLOW_BROKER_URL = env.str("AGENTFLOW_BROKER_URL", "")
 AGENTFLOW_CELERY_APP = "agentflow.celery.app"
 # Unlike inside a host project.
@@ -96,13 +97,16 @@ _database: dict[str, Any] = {
 _database = (
     env.db_url_config(AGENTFLOW_DATABASE_URL) if AGENTFLOW_DATABASE_URL else _database | {"PORT": 5432}
 )
-_pool = {"min_size": 1, "max_size": 20, "timeout": 10, "reconnect_timeout": 2, "max_idle": 60}
+# A worker's process opens only the one connection that it uses. The backend tries again after each `timeout`.
+_pool = {"min_size": 0, "max_size": 20, "timeout": 0.5, "reconnect_timeout": 2, "max_idle": 60}
 # For records.prepared. Without the second, each new connection would plan each of its queries six times.
 _plans: dict[str, Any] = {"prepare_threshold": 5, "options": "-c plan_cache_mode=force_generic_plan"}
+# So that the query of a process that has been killed stops too.
+_plans["options"] += " -c client_connection_check_interval=2s"
 _options = _plans | _database.get("OPTIONS", {})
 # Whatever the server's default: a commit that a crash loses could be the intent of a payment.
 _options["options"] += " -c synchronous_commit=on"
-# A worker's claims and writes each go through one connection, so a server that falls silent must be noticed.
+# A server that falls silent must be noticed, or a worker would wait for it for hours.
 _timeouts = {
     "connect_timeout": 5,
     "keepalives_idle": 10,
@@ -112,8 +116,7 @@ _timeouts = {
 DATABASES = {
     "default": _database
     | {
-        "ENGINE": "django.db.backends.postgresql",
-        "CONN_HEALTH_CHECKS": True,
+        "ENGINE": "agentflow.records.backend",
         "OPTIONS": {"pool": _pool} | _timeouts | _options,
     }
 }
@@ -252,7 +255,7 @@ LOGGING = {
         "level": _choice("AGENTFLOW_LOG_LEVEL", "warning", "info", "debug", "error").upper(),
     },
     "loggers": {
-        # Two lines for each wake-up, and whole URLs, which may hold a secret.
+        # Two lines for each job, and whole URLs, which may hold a secret.
         **{name: {"level": "WARNING"} for name in ("celery", "pgmq", "httpx", "httpcore", "openai")},
         "django.request": {"level": "ERROR", "filters": ["unhealthy"]},
         "psycopg.pool": {"level": "ERROR"},

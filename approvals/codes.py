@@ -4,16 +4,16 @@ import secrets
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.utils import timezone
 from django.utils.crypto import constant_time_compare, salted_hmac
 from django.utils.translation import gettext as _
 
-from agentflow.accounts import outbox
-from agentflow.accounts.models import Mail
+from agentflow.accounts import mail
 from agentflow.accounts.roles import email_of
+from agentflow.machine.data.values import sha256
 from agentflow.machine.errors import Forbidden, Invalid
-from agentflow.machine.values import sha256
 from agentflow.records import audit
+from agentflow.records.clock import database_now
+from agentflow.records.models import Message
 from approvals.models import KnownBrowser, Link
 
 MAIL_KIND = "code"
@@ -31,10 +31,12 @@ MAIL_EVERY = timedelta(minutes=1)
 @transaction.atomic
 def mail_code(link: Link) -> None:
     """While a code is good, the same one is sent again, so it does not matter which mail is read."""
-    link, now = _locked(link), timezone.now()
+    link, now = _locked(link), database_now()
     if link.code_mailed_at and has_live_code(link, now) and now < link.code_mailed_at + MAIL_EVERY:
         return
-    recent = Mail.objects.filter(user=link.user_id, kind=MAIL_KIND, created_at__gt=now - timedelta(hours=1))
+    recent = Message.objects.filter(
+        user=link.user_id, kind=MAIL_KIND, created_at__gt=now - timedelta(hours=1)
+    )
     if link.code_mails >= MOST_MAILS or recent.count() >= MOST_MAILS_AN_HOUR:
         raise Forbidden(
             _("Too many codes have been sent. Use the last one, or sign in to decide this request.")
@@ -42,7 +44,7 @@ def mail_code(link: Link) -> None:
     link.code_seed = link.code_seed if has_live_code(link, now) else secrets.token_hex(16)
     link.code_mailed_at, link.code_mails = now, link.code_mails + 1
     link.save(update_fields=["code_seed", "code_mailed_at", "code_mails"])
-    outbox.queue(MAIL_KIND, [link.user_id], f"{link.pk} {link.code_mails}", link=str(link.pk))
+    mail.queue(MAIL_KIND, [link.user_id], f"{link.pk} {link.code_mails}", link=str(link.pk))
 
 
 def redeem(link: Link, typed: str) -> str:
@@ -52,7 +54,7 @@ def redeem(link: Link, typed: str) -> str:
         raise Invalid(_("The code has %(digits)d digits.") % {"digits": DIGITS})
     with transaction.atomic():
         link = _locked(link)
-        if not has_live_code(link, timezone.now()):
+        if not has_live_code(link, database_now()):
             raise Invalid(_("That code has expired, or has been used. Ask for a new one."))
         if constant_time_compare(f"{int(digits):0{DIGITS}}", _code(link)):
             Link.objects.filter(pk=link.pk).update(code_seed="")
@@ -68,7 +70,7 @@ def redeem(link: Link, typed: str) -> str:
 def is_known(link: Link, cookie: str) -> bool:
     same_person = {"user": link.user_id, "address": link.address, "tenure": link.tenure}
     return KnownBrowser.objects.filter(
-        pk=sha256(cookie), expires_at__gt=timezone.now(), **same_person
+        pk=sha256(cookie), expires_at__gt=database_now(), **same_person
     ).exists()
 
 
@@ -83,12 +85,12 @@ def require_tries_left(link: Link) -> None:
         raise Forbidden(_("Too many wrong codes were typed for this link. Sign in to decide this request."))
 
 
-def compose(mail: Mail) -> outbox.Letter | None:
+def compose(message: Message) -> mail.Letter | None:
     """It holds no link, so that this mail alone is of no use to anybody."""
-    link = Link.objects.filter(pk=mail.detail["link"]).first()
-    if link is None or not has_live_code(link, timezone.now()) or link.address != email_of(mail.user):
+    link = Link.objects.filter(pk=message.detail["link"]).first()
+    if link is None or not has_live_code(link, database_now()) or link.address != email_of(message.user):
         return None
-    return outbox.Letter(
+    return mail.Letter(
         subject=_("%(code)s is your agentflow code") % {"code": _code(link)},
         heading=_("Your code"),
         lines=[
@@ -113,7 +115,7 @@ def _code(link: Link) -> str:
 
 
 def _remember(link: Link) -> str:
-    cookie, expires_at = secrets.token_urlsafe(32), timezone.now() + timedelta(days=BROWSER_DAYS)
+    cookie, expires_at = secrets.token_urlsafe(32), database_now() + timedelta(days=BROWSER_DAYS)
     same_person = {"user": link.user, "address": link.address, "tenure": link.tenure}
     KnownBrowser.objects.create(sha256=sha256(cookie), expires_at=expires_at, **same_person)
     audit.record_system(link.user, "remember_browser", link.user.get_username()[:100], link=str(link.pk))

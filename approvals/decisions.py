@@ -14,16 +14,17 @@ from django.db.models import Subquery, UUIDField
 from django.utils.translation import gettext as _
 
 from agentflow.accounts.roles import User, groups_now, with_groups
-from agentflow.engine.change import Change, Lock
-from agentflow.machine import events, values
-from agentflow.machine.actions import registry
-from agentflow.machine.binding.rebuilding import CompleteHistory
-from agentflow.machine.binding.rewinding import gates_that_saw
+from agentflow.engine.extending import PreparedLock, TaskUpdate
+from agentflow.machine import events
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.data import values
+from agentflow.machine.data.schemas import require_match
 from agentflow.machine.errors import Forbidden, Invalid, NotFound, TooLarge
 from agentflow.machine.events import Event
-from agentflow.machine.gates import apply_edits, request_at, require_fitting
-from agentflow.machine.inputs import check_answer, check_changes, check_tool_call
-from agentflow.machine.schemas import require_match
+from agentflow.machine.runtime.binding.rebuilding import CompleteHistory
+from agentflow.machine.runtime.binding.rewinding import gates_that_saw
+from agentflow.machine.runtime.gates import apply_edits, request_at, require_fitting
+from agentflow.machine.runtime.inputs import check_answer, check_changes, check_tool_call
 from agentflow.records.models import Task
 from agentflow.records.prepared import Given, Prepared
 from approvals import audience, notices, policy, requests
@@ -39,7 +40,7 @@ OUTCOMES = {
     events.ANSWERED: RequestStatus.ANSWERED,
 }
 
-_task_of_request = Lock(
+_task_of_request = PreparedLock(
     lambda: Task.objects.filter(
         pk=Subquery(ApprovalRequest.objects.filter(pk=Given(1, UUIDField())).values("task"))
     )
@@ -67,14 +68,14 @@ def decide(
     if edits and decision != events.APPROVE:
         raise Invalid("Edits can only go with an approval.")
     with _replying(approval_id, policy.EDIT if edits else decision, by, digest, comment) as reply:
-        reply.change.expect_sequence(sequence)
+        reply.update.expect_sequence(sequence)
         require_reason(decision, comment)
         approval = reply.approval
         edited = reply.edit(values.plain_object(edits, "edits")) if edits else {}
         if decision == events.APPROVE and approval.commission and approval.commission.schema:
             with reply.scrubbing():
                 require_match(
-                    approval.commission.schema, reply.change.vault.reveal(approval.subject), "edits"
+                    approval.commission.schema, reply.update.secrets.reveal(approval.subject), "edits"
                 )
         # An edit can bring in a rule under which its author may not approve.
         counts = not edited or audience.eligible(approval).filter(pk=reply.caller.user.pk).exists()
@@ -96,12 +97,12 @@ def answer(
 ) -> ApprovalRequest:
     value = values.plain(value, "answer")
     with _replying(approval_id, events.ANSWERED, by, digest, comment) as reply:
-        program, state = reply.change.program, reply.approval.gate
+        program, state = reply.update.program, reply.approval.gate
         question = program.settings(state).ask
         assert question is not None
         require_fitting(question, value)
         check_answer(program, registry, state, value)
-        value = reply.change.vault.seal({question.into: value})[question.into]
+        value = reply.update.secrets.seal({question.into: value})[question.into]
         reply.vote(events.ANSWERED, answer=value)
         reply.close(events.ANSWERED, {"answer": value})
     return reply.approval
@@ -122,41 +123,41 @@ def hand_over(
         approval.handovers.filter(to=by).update(to=to)
         approval.handovers.update_or_create(by=by, defaults={"to": to, "comment": comment})
         reply.audit("hand_over", to.get_username()[:100])
-        notices.tell_of_handover(approval, by, to, reply.change.task.audit_sequence)
+        notices.tell_of_handover(approval, by, to, reply.update.task.audit_sequence)
     return approval
 
 
 def recount(approval_id: UUID) -> None:
     """A vote counts again once its author is eligible again, and may then make the quorum."""
-    with _locked(approval_id) as (change, approval, _groups):
+    with _locked(approval_id) as (update, approval, _groups):
         last = approval.votes().filter(by__in=audience.eligible(approval)).last()
-        if last and not policy.why_closed(approval, change.clock.now()):
-            _Reply(change, approval, Caller(last.by), last.comment).grant_if_enough([])
+        if last and not policy.why_closed(approval, update.clock.now()):
+            _Reply(update, approval, Caller(last.by), last.comment).grant_if_enough([])
 
 
 @dataclass
 class _Reply:
-    change: Change
+    update: TaskUpdate
     approval: ApprovalRequest
     caller: Caller
     comment: str
 
     def edit(self, edits: values.Data) -> values.Data:
         """Returns what the vote should record of it."""
-        approval, change, now = self.approval, self.change, self.change.clock.now()
-        before, vault = approval.subject, change.vault
-        subject = vault.seal(apply_edits(before, approval.policy.editable, edits))
+        approval, update, now = self.approval, self.update, self.update.clock.now()
+        before, secrets = approval.subject, update.secrets
+        subject = secrets.seal(apply_edits(before, approval.policy.editable, edits))
         if values.digest(subject) == approval.digest:
             policy.require_allowed(self.caller, events.APPROVE, approval, now)
             return {}
         touched = {key: subject[key] for key in (path.split(".")[0] for path in edits)}
         with self.scrubbing():
-            check_changes(change.program, registry, approval.gate, vault.reveal(touched), "edits")
-            check_tool_call(change.program, registry, change.snapshot, subject, vault.reveal)
-        at_gate = CompleteHistory(change.program, change.history).complete(change.snapshot)
-        gates_that_saw(change.program, at_gate, values.differences(before, subject))
-        edited = replace(change.snapshot, context=change.snapshot.context | subject)
-        approval.show(request_at(change.program, edited), now)
+            check_changes(update.program, registry, approval.gate, secrets.reveal(touched), "edits")
+            check_tool_call(update.program, registry, update.snapshot, subject, secrets.reveal)
+        at_gate = CompleteHistory(update.program, update.history).complete(update.snapshot)
+        gates_that_saw(update.program, at_gate, values.differences(before, subject))
+        edited = replace(update.snapshot, context=update.snapshot.context | subject)
+        approval.show(request_at(update.program, edited), now)
         approval.revision += 1
         approval.handovers.all().delete()
         requests.announce("edited", approval, now)
@@ -170,7 +171,7 @@ class _Reply:
         try:
             yield
         except Invalid as refusal:
-            raise Invalid(self.change.vault.scrub_message(str(refusal))) from None
+            raise Invalid(self.update.secrets.scrub_message(str(refusal))) from None
 
     def vote(self, decision: str, **said: Any) -> None:
         approval, caller = self.approval, self.caller
@@ -183,10 +184,10 @@ class _Reply:
             by_id=caller.user.pk,
             by_link=caller.link is not None,
             delegate_id=caller.delegate and caller.delegate.pk,
-            at=self.change.clock.now(),
+            at=self.update.clock.now(),
             **said,
         )
-        self.change.write.add(vote)
+        self.update.write.add(vote)
         if caller.link:
             Link.objects.filter(pk=caller.link.pk).update(is_used=True)
         self.audit("decision", decision, edited=list(said.get("edits", ())) or None)
@@ -195,13 +196,13 @@ class _Reply:
         """`unsaved` names the caller, if their approval counts and is still to be written."""
         names = unsaved if len(unsaved) == self.approval.quorum else approvers(self.approval) + unsaved
         if len(names) >= self.approval.quorum:
-            self.change.grant(self.approval.subject, names, self.approval.pk)
-            self.close(events.APPROVE, _edited(self.change, self.approval))
+            self.update.grant(self.approval.subject, names, self.approval.pk)
+            self.close(events.APPROVE, _edited(self.update, self.approval))
 
     def close(self, name: str, data: values.Data) -> None:
-        requests.close(self.approval, OUTCOMES[name], self.change.clock.now())
+        requests.close(self.approval, OUTCOMES[name], self.update.clock.now())
         event = Event(name, data, self.caller.user.get_username(), self.comment)
-        self.change.apply(event, request=str(self.approval.pk))
+        self.update.apply(event, request=str(self.approval.pk))
 
     def audit(self, action: str, result: str, **detail: Any) -> None:
         caller = self.caller
@@ -210,7 +211,7 @@ class _Reply:
             "delegate": caller.delegate and caller.delegate.get_username(),
         }
         detail |= {"request": str(self.approval.pk), "digest": self.approval.digest, "comment": self.comment}
-        self.change.audit(caller.user.get_username(), action, result, **detail)
+        self.update.audit(caller.user.get_username(), action, result, **detail)
 
 
 @contextmanager
@@ -223,13 +224,13 @@ def _replying(
     caller = by if isinstance(by, Caller) else Caller(by)
     if not caller.user or caller.user.pk is None:
         raise Forbidden("Only a known user can decide a request.")
-    with _locked(approval_id, caller.user) as (change, approval, groups):
+    with _locked(approval_id, caller.user) as (update, approval, groups):
         # A caller's objects may remember a role that has since been taken away, or a link as unused.
         link = caller.link and Link.objects.get(pk=caller.link.pk)
         caller = Caller(with_groups(caller.user, groups), link, caller.delegate)
-        policy.require_allowed(caller, act, approval, change.clock.now())
+        policy.require_allowed(caller, act, approval, update.clock.now())
         policy.require_seen(approval, digest)
-        yield _Reply(change, approval, caller, comment)
+        yield _Reply(update, approval, caller, comment)
         if act != policy.HAND_OVER and approval.status == RequestStatus.OPEN:
             # More votes are needed, perhaps from those who had handed it to this person.
             approval.handovers.filter(by=caller.user).delete()
@@ -238,19 +239,21 @@ def _replying(
 
 
 @contextmanager
-def _locked(approval_id: UUID | str, by: User = None) -> Iterator[tuple[Change, ApprovalRequest, list[str]]]:
+def _locked(
+    approval_id: UUID | str, by: User = None
+) -> Iterator[tuple[TaskUpdate, ApprovalRequest, list[str]]]:
     """Read once its task is locked, with the groups of `by`. What is assigned to it joins the write."""
     try:
         pk = UUID(str(approval_id))
     except ValueError:
         raise NotFound(_("There is no such request.")) from None
     with transaction.atomic():
-        if (change := _task_of_request.first(pk)) is None:
+        if (update := _task_of_request.first(pk)) is None:
             raise NotFound(_("There is no such request."))
         approval: Any = _request_and_groups.first(pk, by and by._meta.pk.get_db_prep_value(by.pk, connection))
-        change.write.track(approval).task = change.task
-        yield change, approval, approval.groups_of_caller
-        change.commit()
+        update.write.track(approval).task = update.task
+        yield update, approval, approval.groups_of_caller
+        update.commit()
 
 
 def approvers(approval: ApprovalRequest) -> list[str]:
@@ -266,10 +269,10 @@ def value_at(subject: values.Data, path: str) -> Any:
         return None
 
 
-def _edited(change: Change, approval: ApprovalRequest) -> values.Data:
+def _edited(update: TaskUpdate, approval: ApprovalRequest) -> values.Data:
     if not approval.revision:
         return {}
-    context = change.snapshot.context
+    context = update.snapshot.context
     return {
         key: value
         for key, value in approval.subject.items()

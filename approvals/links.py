@@ -6,10 +6,10 @@ from datetime import timedelta
 from django.db.models.functions import Now
 from django.utils.translation import gettext as _
 
-from agentflow.accounts.outbox import public_url
+from agentflow.accounts.mail import public_url
 from agentflow.accounts.roles import Role, User, email_of, tenure
+from agentflow.machine.data.values import sha256
 from agentflow.machine.errors import NotFound
-from agentflow.machine.values import sha256
 from approvals.models import ApprovalRequest, Link
 
 # Long enough for a weekend. Each reminder brings a new link.

@@ -11,12 +11,12 @@ from django.utils.translation import gettext_lazy as _
 from django_fsm import RETURN_VALUE, FSMField, transition
 
 from agentflow.machine.events import ANSWERED, APPROVE, REJECT
-from agentflow.machine.gates import Request, covers
-from agentflow.machine.table import Policy
+from agentflow.machine.runtime.gates import Request, covers
+from agentflow.machine.tables.table import Policy
 from agentflow.records.fields import Hash, JSONText
 from agentflow.records.models import Task
-from agentflow.records.protection import HasLifecycle, append_only, follows, no_truncate
 from agentflow.records.rows import Row
+from agentflow.records.triggers import HasLifecycle, append_only, follows, no_truncate
 
 
 class RequestStatus(models.TextChoices):

@@ -1,11 +1,11 @@
-"""Who is to be mailed about a request. `letters` has the words."""
+"""Who is to be mailed about a request. `emails` has the words."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from django.conf import settings
 
-from agentflow.accounts import outbox
+from agentflow.accounts import mail
 from agentflow.accounts.roles import Role, User, holders
 from approvals import audience
 from approvals.models import ApprovalRequest, Handover
@@ -47,6 +47,6 @@ def tell_operators(approval: ApprovalRequest) -> None:
 
 def _queue(kind: str, approval: ApprovalRequest, user_ids: Iterable[Any], number: int, **detail: Any) -> None:
     if getattr(settings, "AGENTFLOW_NOTIFY", True):
-        outbox.queue(
+        mail.queue(
             kind, user_ids, f"{approval.pk} {number}", request=str(approval.pk), number=number, **detail
         )

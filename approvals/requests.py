@@ -6,15 +6,16 @@ from uuid import UUID
 from django.contrib.auth import get_user_model
 
 from agentflow.accounts.roles import GROUP_PREFIX, Role, holders
-from agentflow.engine import webhooks
-from agentflow.engine.write import Write
+from agentflow.engine.extending import Write, webhooks
 from agentflow.machine import events
-from agentflow.machine.gates import Request
-from agentflow.machine.values import Data
-from agentflow.records.models import Task, Webhook
+from agentflow.machine.data.values import Data
+from agentflow.machine.runtime.gates import Request
+from agentflow.records.models import Message, Task
 from approvals import notices
 from approvals.models import ApprovalRequest, Commission, RequestStatus
 
+# A restore or a failover pauses claims under this name, as if they were an action.
+CLAIMS = "outside_claims"
 # For a request whose table sets no time of any kind.
 DEFAULT_PATIENCE = timedelta(days=1)
 
@@ -24,6 +25,9 @@ class RequestGates:
         approvers = get_user_model()._default_manager.filter(pk__in=holders(Role.APPROVER))
         names = approvers.values_list("groups__name", flat=True).distinct()
         return {name.removeprefix(GROUP_PREFIX) for name in names} - {role.group_name for role in Role}
+
+    def outside_effects(self) -> list[str]:
+        return [CLAIMS] * Commission.objects.filter(claimed_at=None).exists()
 
     def opened(self, write: Write, request: Request) -> None:
         approval = draft(write.task, request)
@@ -51,7 +55,7 @@ def announce(what: str, approval: ApprovalRequest, now: datetime) -> None:
         webhook.save(force_insert=True)
 
 
-def _news(what: str, approval: ApprovalRequest, now: datetime) -> list[Webhook]:
+def _news(what: str, approval: ApprovalRequest, now: datetime) -> list[Message]:
     """As in mail, the subject stays out. Whoever may see it asks the API."""
     data = {name: getattr(approval, name) for name in ("status", "title", "digest", "groups", "quorum")}
     data |= {"id": str(approval.pk), "thread_id": approval.task.thread_id, "offered": approval.offered}

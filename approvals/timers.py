@@ -1,10 +1,12 @@
 """What happens to a request as it waits: announcements, reminders, escalation, and a look at its audience."""
 
-from django.db import transaction
-from django.db.models import Count, F, Q
+from collections.abc import Callable
+from typing import Any
+
+from django.db.models import Count, F, Q, QuerySet
 from django.db.models.functions import Now
 
-from agentflow.engine.change import Change, lock_first
+from agentflow.engine.extending import TaskUpdate, each_row, lock_first
 from agentflow.machine.events import APPROVE
 from agentflow.records.audit import SYSTEM
 from agentflow.records.models import Task
@@ -14,45 +16,59 @@ from approvals.requests import open_request
 
 FIRE_SECONDS = 0.5
 REVIEW_SECONDS = 30.0
-BATCH = 200
 
 
 def fire() -> int:
-    due = ApprovalRequest.objects.filter(Q(notify_at__lte=Now()) | Q(escalate_at__lte=Now()))
-    fired = 0
-    for task_id in due.values_list("task", flat=True)[:BATCH]:
-        with transaction.atomic():
-            change = lock_first(Task.objects.filter(pk=task_id), skip_locked=True)
-            if change and (approval := open_request(change.task)):
-                _fire(change, approval)
-                approval.save()
-                change.commit()
-                fired += 1
-    return fired
+    def under_lock(row: QuerySet[ApprovalRequest]) -> bool:
+        update = lock_first(Task.objects.filter(pk__in=row.values("task")), skip_locked=True)
+        if update and (approval := open_request(update.task)):
+            _fire(update, approval)
+            approval.save()
+            update.commit()
+        return update is not None
+
+    return each_row(
+        ApprovalRequest.objects.filter(Q(notify_at__lte=Now()) | Q(escalate_at__lte=Now())), under_lock
+    )
 
 
 def review() -> None:
     """People come and go without touching any request."""
     # One missing group can strand thousands, so operators hear of the oldest at each gate.
     alike = ("task__workflow_id", "gate", "groups")
-    for approval in audience.unsatisfiable().defer("subject").order_by(*alike, "created_at").distinct(*alike):
-        notices.tell_operators(approval)
-    Handover.objects.exclude(request__status=RequestStatus.OPEN).delete()
-    for handover in Handover.objects.select_related("request").defer("request__subject"):
-        if not audience.eligible(handover.request).filter(pk=handover.to_id).exists():
-            notices.give_back(handover.request, handover)
+    oldest = (
+        audience.unsatisfiable().order_by(*alike, "created_at").distinct(*alike).values_list("pk", flat=True)
+    )
+    _each(ApprovalRequest.objects.filter(pk__in=list(oldest)).defer("subject"), notices.tell_operators)
+    _each(Handover.objects.select_related("request").defer("request__subject"), _review_handover)
     votes = Count("decisions", filter=Q(decisions__revision=F("revision"), decisions__decision=APPROVE))
     undecided = ApprovalRequest.objects.filter(status=RequestStatus.OPEN, quorum__gt=1).annotate(given=votes)
-    for approval_id in undecided.filter(given__gte=F("quorum")).values_list("pk", flat=True):
-        decisions.recount(approval_id)
+    _each(
+        undecided.filter(given__gte=F("quorum")).only("pk"), lambda approval: decisions.recount(approval.pk)
+    )
 
 
-def _fire(change: Change, approval: ApprovalRequest) -> None:
-    now, policy = change.clock.now(), approval.policy
+def _each(rows: QuerySet[Any], handle: Callable[[Any], object]) -> None:
+    def handle_one(row: QuerySet[Any]) -> None:
+        for found in row:
+            handle(found)
+
+    each_row(rows, handle_one)
+
+
+def _review_handover(handover: Handover) -> None:
+    if handover.request.status != RequestStatus.OPEN:
+        handover.delete()
+    elif not audience.eligible(handover.request).filter(pk=handover.to_id).exists():
+        notices.give_back(handover.request, handover)
+
+
+def _fire(update: TaskUpdate, approval: ApprovalRequest) -> None:
+    now, policy = update.clock.now(), approval.policy
     if approval.notify_at and approval.notify_at <= now:
         notices.tell_approvers(approval)
-        approval.notify_at = change.clock.after(policy.remind_every) if policy.remind_every else None
+        approval.notify_at = update.clock.after(policy.remind_every) if policy.remind_every else None
     if policy.escalate and approval.escalate_at and approval.escalate_at <= now:
         approval.escalate()
-        change.audit(SYSTEM, "escalate", approval.gate, request=str(approval.pk), to=policy.escalate.to)
+        update.audit(SYSTEM, "escalate", approval.gate, request=str(approval.pk), to=policy.escalate.to)
         notices.tell_of_escalation(approval, policy.escalate.to)

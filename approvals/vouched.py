@@ -7,7 +7,7 @@ from django.contrib.auth import get_user_model
 
 from agentflow.accounts.roles import User
 from agentflow.machine import events
-from agentflow.machine.values import Data, digest
+from agentflow.machine.data.values import Data, digest
 from agentflow.records.models import AuditEntry
 from agentflow.records.vouched import Chain, differs
 from approvals.decisions import OUTCOMES, value_at

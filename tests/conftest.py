@@ -1,11 +1,14 @@
+import shutil
+
 import pytest
 from django.conf import settings
 from django.db import connection
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from agentflow.machine.actions import registry
+from agentflow.machine.actions.registration import registry
 from agentflow.ops.postgres import throwaway
+from agentflow.records.models import Worker
 from agentflow.testing.flows import Flows
 
 pytest_plugins = [
@@ -48,6 +51,8 @@ def flows(database):
 
 def empty_database():
     connection.close()
+    for folder in Worker.objects.exclude(folder="").values_list("folder", flat=True):
+        shutil.rmtree(folder, ignore_errors=True)
     tables = connection.introspection.django_table_names()
     with connection.cursor() as cursor:
         deletes = "".join(f"DELETE FROM {table};" for table in tables)

@@ -7,8 +7,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop
 
 from agentflow.accounts.roles import Role, User, roles_of
+from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Forbidden, NotFound
-from agentflow.machine.values import storable_text
 from agentflow.records.models import Task
 
 

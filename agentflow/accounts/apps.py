@@ -7,8 +7,9 @@ class AccountsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from agentflow.accounts import outbox, passwords
-        from agentflow.engine import duties
+        from agentflow import outbox
+        from agentflow.accounts import mail, passwords
+        from agentflow.records.models.message import MAIL
 
-        duties.registered[outbox.deliver] = outbox.EVERY_SECONDS
-        outbox.composers[passwords.MAIL_KIND] = passwords.compose
+        outbox.channels[MAIL] = mail.MailChannel()
+        mail.composers[passwords.MAIL_KIND] = passwords.compose

@@ -2,8 +2,6 @@ from django.conf import settings
 from django.db import models
 from django.db.models.functions import Now
 
-from agentflow.records.fields import JSONText
-
 
 class Token(models.Model):
     """Only its hash is kept. A token is random, so a fast hash is enough."""
@@ -26,25 +24,3 @@ class Preferences(models.Model):
     # What their browser said last, for mail.
     seen_language = models.CharField(max_length=10, default="")
     seen_time_zone = models.CharField(max_length=64, default="")
-
-
-class Mail(models.Model):
-    """A message that is owed to somebody. Its words are written when it is sent, so it holds no link."""
-
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
-    kind = models.CharField(max_length=30)
-    # The same key is never queued twice for one person.
-    key = models.CharField(max_length=100)
-    detail = JSONText(default=dict)
-    created_at = models.DateTimeField(db_default=Now())
-    # With neither of these, it has been given up on.
-    due_at = models.DateTimeField(null=True, db_default=Now())
-    sent_at = models.DateTimeField(null=True)
-    attempts = models.IntegerField(default=0)
-    error = models.TextField(default="")
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["user", "kind", "key"], name="agentflow_mail_once")]
-        indexes = [
-            models.Index(fields=["due_at"], name="agentflow_mail_due", condition=models.Q(sent_at=None))
-        ]

@@ -7,11 +7,10 @@ from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.utils.http import urlsafe_base64_encode
 from django.utils.translation import gettext as _
 
-from agentflow.accounts import outbox
-from agentflow.accounts.models import Mail
+from agentflow.accounts import mail
 from agentflow.accounts.roles import User, owns_users
 from agentflow.machine.errors import Forbidden
-from agentflow.records.models import Installation
+from agentflow.records.models import Installation, Message
 
 MAIL_KIND = "password"
 # However often it is asked for, a person gets one such mail in this time.
@@ -36,11 +35,11 @@ def require_ours() -> None:
 def set_password_link(user: User) -> str:
     """Good once, for as long as Django's PASSWORD_RESET_TIMEOUT."""
     who = urlsafe_base64_encode(str(user.pk).encode())
-    return outbox.public_url("set-password", who, link_tokens.make_token(user))
+    return mail.public_url("set-password", who, link_tokens.make_token(user))
 
 
 def mail_link(*users: User) -> None:
-    outbox.queue(MAIL_KIND, [user.pk for user in users], str(int(time.time() // MAIL_EVERY_SECONDS)))
+    mail.queue(MAIL_KIND, [user.pk for user in users], str(int(time.time() // MAIL_EVERY_SECONDS)))
 
 
 def mail_link_to_address(address: str) -> None:
@@ -48,14 +47,14 @@ def mail_link_to_address(address: str) -> None:
     mail_link(*model._default_manager.filter(**{f"{model.get_email_field_name()}__iexact": address}))
 
 
-def compose(mail: Mail) -> outbox.Letter | None:
-    if not owns_users():
+def compose(message: Message) -> mail.Letter | None:
+    if not owns_users() or message.user is None:
         return None
-    return outbox.Letter(
+    return mail.Letter(
         subject=_("Set your agentflow password"),
         heading=_("Set your password"),
-        lines=[_("Your user name is %(name)s.") % {"name": mail.user.get_username()}],
+        lines=[_("Your user name is %(name)s.") % {"name": message.user.get_username()}],
         button=_("Set your password"),
-        url=set_password_link(mail.user),
+        url=set_password_link(message.user),
         small_print=_("The link works once. If you did not expect this mail, you can ignore it."),
     )

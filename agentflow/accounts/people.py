@@ -9,8 +9,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from agentflow.accounts.roles import GROUP_PREFIX, ROLE_PREFIX, Role, User, email_of, owns_users
+from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Forbidden, Invalid, NotFound, did_you_mean
-from agentflow.machine.values import storable_text
 from agentflow.records import audit
 
 

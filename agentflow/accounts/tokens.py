@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from agentflow.accounts.models import Token
 from agentflow.accounts.roles import User
-from agentflow.machine.values import sha256, storable_text
+from agentflow.machine.data.values import sha256, storable_text
 from agentflow.records import audit
 
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from django.conf import settings
 
 from agentflow import NotPerformed, Step, action
-from agentflow.machine.step import UnusableResult
-from agentflow.machine.values import MAX_BYTES, Data, keeps_digits
+from agentflow.machine.actions.step import UnusableResult
+from agentflow.machine.data.values import MAX_BYTES, Data, keeps_digits
 
 if TYPE_CHECKING:
     import httpx

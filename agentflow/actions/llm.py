@@ -7,9 +7,9 @@ from django.conf import settings
 
 from agentflow import NotPerformed, Step, action
 from agentflow.actions.http import retry_after
+from agentflow.machine.data.schemas import require_match, require_schema
+from agentflow.machine.data.values import Data, loads
 from agentflow.machine.errors import Invalid
-from agentflow.machine.schemas import require_match, require_schema
-from agentflow.machine.values import Data, loads
 
 NO_MODEL = "No model is set up: set AGENTFLOW_LLM_MODEL, and AGENTFLOW_LLM_URL or AGENTFLOW_LLM_KEY."
 SILENCE_SECONDS = 90

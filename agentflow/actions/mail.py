@@ -7,8 +7,8 @@ from typing_extensions import TypedDict
 
 from agentflow import File, NotPerformed, Step, action
 from agentflow.actions import smtp
+from agentflow.machine.data.text import spell_out
 from agentflow.machine.errors import Refused
-from agentflow.machine.text import spell_out
 
 # A header's line may have 998 characters, and can be folded only at a space.
 MAX_SUBJECT = 900

@@ -18,7 +18,7 @@ from pydantic import AfterValidator
 
 from agentflow import NotPerformed
 from agentflow.accounts.addresses import in_ascii
-from agentflow.machine.text import spell_out
+from agentflow.machine.data.text import spell_out
 
 # RFC 5321 gives a server this long to accept a message, since it may filter it first.
 ACCEPTANCE_SECONDS = 600

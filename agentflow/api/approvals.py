@@ -9,8 +9,8 @@ from agentflow.accounts.access import Right, require
 from agentflow.accounts.people import find_user
 from agentflow.api import representations as show
 from agentflow.api.shapes import Body, Paging
-from agentflow.machine.values import Data
-from approvals import commissions, decisions
+from agentflow.machine.data.values import Data
+from approvals import decisions, outside_requests
 from approvals.audience import readable_request, readable_requests, waiting_for
 from approvals.models import ApprovalRequest, RequestStatus
 from approvals.policy import Caller
@@ -81,7 +81,7 @@ def caller(request: HttpRequest, on_behalf_of: str | None) -> Caller:
 
 
 def _for_caller(request: HttpRequest, approval: ApprovalRequest) -> Data:
-    return show.approval(approval) | {"subject": commissions.subject_for(approval, request.user)}
+    return show.approval(approval) | {"subject": outside_requests.subject_for(approval, request.user)}
 
 
 @router.get("/approvals")
@@ -99,7 +99,7 @@ def list_approvals(request: HttpRequest, filters: Query[ApprovalFilters]) -> Dat
 def request_approval(request: HttpRequest, body: NewRequest) -> Status[Data]:
     """Ask on behalf of an agent that runs elsewhere. The same `key` again returns the same request."""
     require(request.user, Right.START)
-    approval, is_new = commissions.commission(commissions.Wish(**dict(body)), request.user)
+    approval, is_new = outside_requests.commission(outside_requests.RequestSpec(**dict(body)), request.user)
     return Status(201 if is_new else 200, _for_caller(request, approval))
 
 
@@ -113,7 +113,7 @@ def get_approval(
     """With `wait`, the answer is held back until the request closes, for 25 seconds at most."""
     reader = caller(request, on_behalf_of).user
     if wait:
-        commissions.wait_until_closed(readable_request(reader, approval_id), wait)
+        outside_requests.wait_until_closed(readable_request(reader, approval_id), wait)
     return _for_caller(request, readable_request(reader, approval_id))
 
 
@@ -122,7 +122,7 @@ def claim(request: HttpRequest, approval_id: UUID, body: Claim = Claim()) -> Dat
     """Take a closed request, in order to act on it. Exactly one caller gets 200."""
     require(request.user, Right.START)
     shown = _for_caller(request, approval := readable_request(request.user, approval_id))
-    commissions.claim(approval, request.user, body.claimant)
+    outside_requests.claim(approval, request.user, body.claimant)
     return shown
 
 

@@ -9,14 +9,14 @@ from django.http import HttpRequest
 from ninja import Query, Router, Status
 from pydantic import ConfigDict, Field
 
+from agentflow import engine
 from agentflow.accounts.access import Right, require
 from agentflow.api import representations as show
 from agentflow.api.commands import Reason, operator
 from agentflow.api.shapes import Body, Paging
 from agentflow.console.filters import TaskFilter
-from agentflow.engine.commands import batch as batches
+from agentflow.machine.data.values import Data, storable_text
 from agentflow.machine.errors import Invalid
-from agentflow.machine.values import Data, storable_text
 from agentflow.records.models import ItemStatus, Task
 
 router = Router()
@@ -30,7 +30,7 @@ class ExactFilter(TaskFilter):
 class NewBatch(Body):
     command: Literal["retry", "cancel", "compensate"]
     reason: str = ""
-    thread_ids: list[str] | None = Field(None, max_length=batches.MAX_TASKS)
+    thread_ids: list[str] | None = Field(None, max_length=engine.MAX_BATCH)
     filter: ExactFilter | None = Field(None, strict=False)
     dry_run: bool = False
 
@@ -53,25 +53,25 @@ class ItemPage(Paging):
 def new_batch(request: HttpRequest, body: NewBatch) -> Status[Data]:
     by = operator(request)
     with transaction.atomic():
-        batch = batches.preview_batch(body.command, body.tasks(), by=by)
+        batch = engine.preview_batch(body.command, body.tasks(), by=by)
         if body.dry_run:
             return Status(200, show.batch(batch))
-        return Status(202, show.batch(batches.start_batch(batch.pk, reason=body.reason, by=by)))
+        return Status(202, show.batch(engine.start_batch(batch.pk, reason=body.reason, by=by)))
 
 
 @router.post("/batches/{batch_id}/start", response={202: Any})
 def start_batch(request: HttpRequest, batch_id: UUID, body: Reason) -> Status[Data]:
-    return Status(202, show.batch(batches.start_batch(batch_id, reason=body.reason, by=operator(request))))
+    return Status(202, show.batch(engine.start_batch(batch_id, reason=body.reason, by=operator(request))))
 
 
 @router.get("/batches/{batch_id}")
 def get_batch(request: HttpRequest, batch_id: UUID) -> Data:
     require(request.user, Right.READ_ALL)
-    return show.batch(batches.find_batch(batch_id))
+    return show.batch(engine.find_batch(batch_id))
 
 
 @router.get("/batches/{batch_id}/tasks")
 def list_items(request: HttpRequest, batch_id: UUID, page: Query[ItemPage]) -> Data:
     require(request.user, Right.READ_ALL)
-    items = batches.find_batch(batch_id).items.select_related("task").defer("task__base")
+    items = engine.find_batch(batch_id).items.select_related("task").defer("task__base")
     return page.page(items.filter(status=page.status) if page.status else items, "id", show.batch_item)

@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponseBase
 from ninja.parser import Parser
 
 from agentflow.api.problems import problem
-from agentflow.machine.values import loads
+from agentflow.machine.data.values import loads
 
 MAX_BODY = 10 * 1024 * 1024
 # An exporter sends whatever its spans hold, 128 at a time, and does not try a refused batch again.

@@ -12,11 +12,8 @@ from agentflow.accounts.access import Right, readable_task, require
 from agentflow.accounts.roles import User
 from agentflow.api import representations as show
 from agentflow.api.shapes import Body, Command
-from agentflow.engine.commands.command import require_moment
-from agentflow.engine.commands.pause import known_actions
-from agentflow.engine.commands.retry import Rewind
-from agentflow.engine.commands.stop import preview_compensation
-from agentflow.machine.values import Data
+from agentflow.engine import Rewind, known_actions, preview_compensation, require_status
+from agentflow.machine.data.values import Data
 from agentflow.records.models import Pause
 
 router = Router()
@@ -56,6 +53,12 @@ class Resolution(Command):
 
 class Reason(Body):
     reason: str
+
+
+class NewLimits(Reason):
+    # Both must be given, so that leaving one out cannot lift it by mistake.
+    concurrency: int | None
+    rate: str | None
 
 
 def operator(request: HttpRequest) -> User:
@@ -100,7 +103,7 @@ def compensate(request: HttpRequest, thread_id: str, body: Rehearsable) -> Data:
     by = operator(request)
     if not body.dry_run:
         return show.task(engine.compensate(thread_id, reason=body.reason, by=by, sequence=body.sequence))
-    require_moment("compensate", task := readable_task(by, thread_id))
+    require_status("compensate", task := readable_task(by, thread_id))
     steps = [
         {"effect": effect.pk, "action": effect.action, "does": does}
         for effect, does in preview_compensation(task)
@@ -140,3 +143,15 @@ def pause(request: HttpRequest, name: str, body: Reason) -> Data:
 def resume(request: HttpRequest, name: str, body: Reason) -> Data:
     engine.resume(name, reason=body.reason, by=operator(request))
     return show.action(name, None)
+
+
+@router.post("/actions/{name}/limits")
+def set_limits(request: HttpRequest, name: str, body: NewLimits) -> Data:
+    engine.set_limits(name, by=operator(request), **dict(body))
+    return show.action(name, Pause.objects.filter(action=name).first())
+
+
+@router.post("/actions/{name}/limits/reset")
+def reset_limits(request: HttpRequest, name: str, body: Reason) -> Data:
+    engine.reset_limits(name, reason=body.reason, by=operator(request))
+    return show.action(name, Pause.objects.filter(action=name).first())

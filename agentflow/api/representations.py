@@ -1,9 +1,10 @@
 """Records as the API shows them."""
 
+from dataclasses import asdict
 from decimal import Decimal
 
-from agentflow.engine.commands.batch import progress
-from agentflow.machine.values import Data
+from agentflow.engine import batch_progress, limits_of, queue_of, why_waiting
+from agentflow.machine.data.values import Data
 from agentflow.records import checkpoints
 from agentflow.records.models import (
     AuditEntry,
@@ -40,6 +41,7 @@ def task(task: Task) -> Data:
         "context": checkpoints.current(task).context,
         "rerun_of": task.rerun_of and task.rerun_of.thread_id,
         "parent": task.parent and task.parent.thread_id,
+        "queued_because": (wait := why_waiting(task)) and asdict(wait),
         "approval": request and _pick(request, "id digest subject"),
     }
 
@@ -76,11 +78,13 @@ def store_write(row: StoreWrite) -> Data:
 
 
 def action(name: str, pause: Pause | None) -> Data:
-    return {"name": name, "paused": pause and _pick(pause, "by reason at")}
+    return {"name": name, "queue": queue_of(name), "paused": pause and _pick(pause, "by reason at")} | asdict(
+        limits_of(name)
+    )
 
 
 def batch(row: Batch) -> Data:
-    counts = progress(row)
+    counts = batch_progress(row)
     status = "preview" if row.started_at is None else "running" if counts["pending"] else "finished"
     return _pick(row, "id command reason started_at") | {"status": status, "counts": counts}
 

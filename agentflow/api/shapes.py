@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 from django.db.models import Model, QuerySet
 from pydantic import BaseModel, ConfigDict, Field
 
-from agentflow.machine.values import Data
+from agentflow.machine.data.values import Data
 from agentflow.pages import paging
 
 M = TypeVar("M", bound=Model)

@@ -11,8 +11,8 @@ from agentflow.accounts.namespaces import require_reading, require_writing
 from agentflow.accounts.roles import User
 from agentflow.api import representations as show
 from agentflow.api.shapes import Body, Paging
+from agentflow.machine.data.values import Data
 from agentflow.machine.errors import NotFound
-from agentflow.machine.values import Data
 from agentflow.records.models import StoreItem
 from agentflow.records.store import DatabaseStore, find, writes_to
 from agentflow.records.store_secrets import StoreSecrets

@@ -9,8 +9,8 @@ from agentflow.api import representations as show
 from agentflow.api.shapes import Body, Paging
 from agentflow.console.filters import TaskFilter
 from agentflow.console.waterfall import outside_spans
-from agentflow.engine.commands.start import start_once
-from agentflow.machine.values import Data
+from agentflow.engine import start_once
+from agentflow.machine.data.values import Data
 from agentflow.records import evidence
 
 router = Router()

@@ -13,8 +13,8 @@ from agentflow.accounts.access import Right, require
 from agentflow.accounts.roles import User
 from agentflow.api.bodies import MAX_TRACES
 from agentflow.console.filters import Moment
+from agentflow.machine.data.values import Data, plain, storable_text
 from agentflow.machine.errors import Invalid, TooLarge
-from agentflow.machine.values import Data, plain, storable_text
 from agentflow.pages.abridging import abridge
 from agentflow.records.models import OutsideSpan
 from agentflow.records.outside_spans import stored_name

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from agentflow.engine import Wait
 from agentflow.machine import events
-from agentflow.machine.snapshot import Next, Snapshot
+from agentflow.machine.runtime.snapshot import Next, Snapshot
 from agentflow.records.models import Goal, Status, Task
 
 _ADVICE = {
@@ -32,19 +33,23 @@ class Banner:
     command: str = ""
 
 
-def banner_for(task: Task, snapshot: Snapshot, obstacle: str) -> Banner:
+def banner_for(task: Task, snapshot: Snapshot, wait: Wait | None) -> Banner:
+    obstacle = wait.message if wait and wait.cause in ("pause", "no_worker", "limit") else ""
     match task.status:
         case _ if task.pruned_at:
             pass
         case Status.QUEUED | Status.RUNNING if task.goal:
             last = "each of its children" if task.child_count else "its last effect"
             return Banner(f"To be cancelled once {task.action or last} is settled", obstacle)
+        case Status.QUEUED if wait and wait.cause == "limit":
+            return Banner("Queued, behind a limit", obstacle, "It starts by itself when there is room.")
         case Status.QUEUED if obstacle:
             return Banner("Queued, and held up", obstacle, "It goes on by itself once that is mended.")
         case Status.QUEUED if task.cause and task.attempt:
             return Banner(f"Waiting to try {task.action} again", task.reason, "There is nothing to do yet.")
         case Status.QUEUED:
-            return Banner(f"About to run {task.action or 'its children'}")
+            why = task.reason if task.cause == "shared_key" else wait.message if wait else ""
+            return Banner(f"About to run {task.action or 'its children'}", why)
         case Status.RUNNING:
             return Banner(f"Running {task.action}", f"Attempt {task.attempt}." if task.attempt > 1 else "")
         case Status.WAITING:

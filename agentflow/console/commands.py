@@ -9,12 +9,10 @@ from django.db import transaction
 
 from agentflow import engine
 from agentflow.accounts.roles import User
-from agentflow.engine.commands.command import MAX_REASON
-from agentflow.engine.commands.retry import Rewind
-from agentflow.engine.commands.stop import preview_compensation
+from agentflow.engine import MAX_REASON, Rewind, preview_compensation
+from agentflow.machine.data.values import Data, digest, loads
 from agentflow.machine.errors import Invalid, NotFound, Refused
-from agentflow.machine.snapshot import RESUMABLE
-from agentflow.machine.values import Data, digest, loads
+from agentflow.machine.runtime.snapshot import RESUMABLE
 from agentflow.records import checkpoints
 from agentflow.records.models import EffectStatus, Task
 from approvals.requests import open_request

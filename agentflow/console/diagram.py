@@ -10,8 +10,8 @@ from itertools import pairwise
 from typing import Any
 
 from agentflow.machine import events
-from agentflow.machine.program import Kind, Program
-from agentflow.machine.table import CHECKPOINT, ENDINGS
+from agentflow.machine.tables.program import Kind, Program
+from agentflow.machine.tables.table import CHECKPOINT, ENDINGS
 
 # Past this, layout takes seconds and the picture says nothing. A larger table is drawn around its task.
 MAX_STATES, MAX_EDGES = 40, 120

@@ -11,8 +11,8 @@ from django.urls import reverse
 from django.utils import timezone
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
+from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Invalid
-from agentflow.machine.values import storable_text
 from agentflow.records.models import Checkpoint, Effect, Status, Task
 from agentflow.records.models.checkpoint import IS_FAILURE
 from approvals.audience import unsatisfiable

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from agentflow.machine.snapshot import Next
+from agentflow.machine.runtime.snapshot import Next
 from agentflow.records.audit import SYSTEM
 from agentflow.records.models import AuditEntry, Task
 

@@ -10,7 +10,7 @@ class EngineConfig(AppConfig):
     label = "agentflow_engine"
 
     def ready(self) -> None:
-        import_module("agentflow.engine.jobs")
+        import_module("agentflow.engine.worker.lifecycle")
         for module in getattr(settings, "AGENTFLOW_ACTIONS", ()):
             try:
                 import_module(module)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from agentflow.machine.values import Data
+from agentflow.machine.data.values import Data
 
 TASK_RECEIVED = "task_received"
 RETRY = "retry"

@@ -10,13 +10,16 @@ class OpsConfig(AppConfig):
     label = "agentflow_ops"
 
     def ready(self) -> None:
-        from agentflow.engine import duties
+        from agentflow import outbox
+        from agentflow.engine.worker import periodic
         from agentflow.ops import safe_settings, webhooks
         from agentflow.ops.broker import install_broker
+        from agentflow.records.models.message import WEBHOOK
 
         if problems := list(safe_settings.problems()):
             raise ImproperlyConfigured("\n".join(problems))
         import_module("agentflow.actions.built_in")
-        duties.registered[webhooks.deliver] = webhooks.EVERY_SECONDS
+        outbox.channels[WEBHOOK] = webhooks.WebhookChannel()
+        periodic.registered[outbox.Senders().deliver] = outbox.EVERY_SECONDS
 
         post_migrate.connect(install_broker, sender=apps.get_app_config("agentflow"))

@@ -12,26 +12,19 @@ from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection, transaction
-from django.utils import timezone
 from psycopg.conninfo import make_conninfo
 
 from agentflow.accounts.models import Token
+from agentflow.engine.effects.failover import current_timeline, pause_effects
 from agentflow.home import KEY_FILE, Home
 from agentflow.ops import keys
 from agentflow.ops.binaries import find_binaries
 from agentflow.ops.command import RESTORING, CannotRun, require_database
 from agentflow.ops.connecting import libpq_parameters
 from agentflow.ops.postgres import Postgres, lock_home
-from agentflow.records import audit
-from agentflow.records.models import Installation, Pause, Task, Workflow
-from agentflow.records.models.workflow import program_of
-from approvals.commissions import CLAIMS
-from approvals.models import Commission, KnownBrowser, Link
-
-WHY_PAUSED = (
-    "The database was restored from a backup, and does not know what this action has done since. "
-    "Check its unfinished tasks against the provider before you resume it."
-)
+from agentflow.records.clock import database_now
+from agentflow.records.models import Installation
+from approvals.models import KnownBrowser, Link
 
 
 @dataclass(frozen=True)
@@ -55,7 +48,7 @@ def back_up(file: Path) -> Path | None:
         raise CannotRun(f"There is no folder {file.parent}.")
     with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:
         try:
-            # The broker holds only wake-ups, and `migrate` makes it again.
+            # The broker holds only jobs, and `migrate` makes it again.
             _run("pg_dump", "--format=custom", "--exclude-schema=pgmq", f"--file={draft.name}")
             os.fsync(draft.fileno())
             if key:
@@ -88,17 +81,17 @@ def restore(file: Path) -> Restored:
         call_command("migrate", verbosity=0)
         with transaction.atomic():
             cursor.execute(f"DROP TABLE {RESTORING}")
-            return Restored(pause_effects(), end_access(), keys.fits())
+            return Restored(pause_effects("restore"), end_access(), keys.fits())
 
 
 def end_access() -> int:
     """Whatever let somebody in may have been ended since the backup. Returns how many tokens there are."""
-    now = timezone.now()
+    now = database_now()
     if apps.is_installed("django.contrib.sessions"):
         apps.get_model("sessions.Session").objects.all().delete()
     Link.objects.filter(expires_at__gt=now).update(expires_at=now)
     KnownBrowser.objects.all().delete()
-    Installation.objects.update_or_create(pk=1, defaults={"restored_at": now})
+    Installation.objects.update_or_create(pk=1, defaults={"restored_at": now, "timeline": current_timeline()})
     return Token.objects.update(is_suspended=True)
 
 
@@ -128,25 +121,6 @@ def _unused_database() -> Iterator[None]:
                 "Restore into a new AGENTFLOW_HOME, or a new database."
             )
         yield
-
-
-def pause_effects() -> list[str]:
-    """A database effect went back in time with its task. Any other may have happened since the backup."""
-    versions = {
-        *Workflow.objects.exclude(current=None).values_list("current", flat=True),
-        *Task.objects.filter(pruned_at=None).values_list("version", flat=True).distinct(),
-    }
-    described = (item for version in versions for item in program_of(version).actions.items())
-    names = sorted({name for name, action in described if action["effect"] in ("external", "idempotent")})
-    names += [CLAIMS] * Commission.objects.filter(claimed_at=None).exists()
-    Pause.objects.bulk_create(
-        [Pause(name, "restore", WHY_PAUSED) for name in names],
-        update_conflicts=True,
-        unique_fields=["action"],
-        update_fields=["by", "reason", "at"],
-    )
-    audit.record_system(None, "restore", "paused", actions=names)
-    return names
 
 
 def _run(program: str, *arguments: str) -> None:

@@ -1,7 +1,6 @@
 """What agentflow's commands share."""
 
 import sys
-from argparse import ArgumentTypeError
 from typing import Any
 
 import psycopg
@@ -84,9 +83,3 @@ def require_database(migrated: bool = True, fitting_key: bool = True) -> None:
 def cause_of(error: Exception) -> str:
     """Short enough to go in brackets inside a sentence."""
     return (str(error) or type(error).__name__).splitlines()[0][:200].rstrip(".")
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
-    return int(text)

@@ -11,18 +11,20 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Count, F, Q
 from django.utils import timezone
 
-from agentflow.accounts import outbox
-from agentflow.engine import child_only
-from agentflow.engine.waking import line_to_broker
-from agentflow.machine.actions import registry
+from agentflow import engine, outbox
+from agentflow.accounts.mail import public_url as url_of
+from agentflow.engine.commands import child_only
+from agentflow.engine.state.waking import job_sender
+from agentflow.machine.actions.registration import registry
 from agentflow.machine.checks import foreseen_stops, misreading
-from agentflow.machine.derived import drift
+from agentflow.machine.tables.derived import drift
 from agentflow.ops import keys
 from agentflow.ops.broker import NOT_INSTALLED, lacks_broker
 from agentflow.ops.command import cause_of
 from agentflow.ops.safe_settings import SHORTEST_KEY
 from agentflow.records.encryption import decrypt, key_mark
-from agentflow.records.models import Secret, Status, Webhook, Worker, Workflow, WorkflowVersion
+from agentflow.records.models import Pause, Secret, Status, Worker, Workflow, WorkflowVersion
+from agentflow.records.models.message import MAIL, WEBHOOK
 from agentflow.records.models.workflow import program_of
 from agentflow.records.writable import why_not_writable
 
@@ -55,21 +57,37 @@ def broker() -> Iterator[str]:
         yield NOT_INSTALLED
         return
     try:
-        with line_to_broker() as send_wake_up:
-            send_wake_up(None)
+        with job_sender() as send:
+            send(engine.queue_of(""))
     except Exception as error:
-        yield f"It takes no message, so work starts late ({cause_of(error)}). Check AGENTFLOW_BROKER_URL."
+        yield f"It takes no job, so no action runs ({cause_of(error)}). Check AGENTFLOW_BROKER_URL."
 
 
 def workers() -> Iterator[str]:
-    if not (alive := list(Worker.objects.alive())):
+    for worker in engine.silent_workers():
+        yield (
+            f"The worker {worker.pid} on {worker.host} is silent, and may still be running an attempt. "
+            "If it has ended, say so on the Actions page."
+        )
+    if paused := list(Pause.objects.filter(by__in=["failover", "restore"]).values_list("action", flat=True)):
+        yield f"Paused after a restore or a failover: {', '.join(sorted(paused))}. See the Actions page."
+    if not (answering := list(Worker.objects.answering())):
         yield "None is running. Start one with `agentflow worker`."
         return
-    known = {action for worker in alive for action in worker.actions}
+    for worker in answering:
+        if worker.problem:
+            yield f"The worker {worker.pid} on {worker.host} runs nothing. {worker.problem}"
+    known, served = (
+        {a for worker in answering for a in getattr(worker, key)} for key in ("actions", "served")
+    )
     current = Workflow.objects.exclude(current=None).order_by("name").values_list("name", "current")
     for name, version in current:
-        if lacking := sorted(program_of(version).actions.keys() - known):
+        used = program_of(version).actions.keys()
+        if lacking := sorted(used - known):
             yield f"None has {', '.join(lacking)}, which {name} uses. Check their AGENTFLOW_ACTIONS."
+        for queue in sorted({engine.queue_of(action) for action in used & known - served}):
+            remedy = f"Start one with `agentflow worker --queues {queue}`."
+            yield f"None serves the queue {queue}, which {name} uses. {remedy}"
 
 
 def mail() -> Iterator[str]:
@@ -83,19 +101,24 @@ def mail() -> Iterator[str]:
             pass
     except OSError as error:
         yield f"{settings.EMAIL_HOST} cannot be used ({cause_of(error)}). Check AGENTFLOW_EMAIL_URL."
-    if last := outbox.stuck().order_by("pk").last():
-        yield f"Mails that have failed, and will be tried again: {outbox.stuck().count():,}. {last.error}"
-    if last := outbox.given_up().order_by("pk").last():
-        yield f"Mails that were given up lately: {outbox.given_up().count():,}. {last.error}"
+    yield from _undelivered(MAIL, "Mails")
 
 
 def webhooks() -> Iterator[str]:
-    if last := Webhook.failing().last():
-        yield f"Not delivered: {Webhook.failing().count():,}. {last.error}"
+    yield from _undelivered(WEBHOOK, "Webhooks")
+
+
+def _undelivered(channel: str, name: str) -> Iterator[str]:
+    for messages, what in (
+        (outbox.stuck(channel), "are held up, and will be tried again"),
+        (outbox.given_up(channel), "were given up lately"),
+    ):
+        if count := messages.count():
+            yield f"{name} that {what}: {count:,}. {outbox.last_error(messages)}"
 
 
 def public_url() -> Iterator[str]:
-    url = outbox.public_url("sign-in")
+    url = url_of("sign-in")
     try:
         # Not through a proxy that the environment names, which may not know an inside address.
         with httpx.Client(timeout=SECONDS, transport=httpx.HTTPTransport()) as client:

@@ -1,28 +1,30 @@
 """Prometheus metrics. They are read from the database, so any web process gives the whole picture."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 
 from django.db.models import Count, Min, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from agentflow.accounts import outbox
+from agentflow import engine, outbox
 from agentflow.accounts.access import Right, may
 from agentflow.accounts.tokens import user_with_token
-from agentflow.records.models import Pause, Status, Task, Webhook, Worker, Workflow
+from agentflow.records.clock import database_now
+from agentflow.records.models import Pause, Status, Task, Worker, Workflow
+from agentflow.records.models.message import MAIL, WEBHOOK
 from approvals.models import ApprovalRequest, RequestStatus
 
 
 class Figures(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield _tasks()
-        now, asked = timezone.now(), ApprovalRequest.objects.filter(status=RequestStatus.OPEN)
+        now, asked = database_now(), ApprovalRequest.objects.filter(status=RequestStatus.OPEN)
         due = Task.objects.filter(due_at__lte=now).exclude(action__in=Pause.objects.values("action"))
         for name, meaning, value in (
             (
@@ -36,14 +38,40 @@ class Figures(Collector):
             ("requests_overdue", "Those that have waited long.", asked.filter(overdue_at__lte=now).count()),
             ("workers", "Workers that are alive.", Worker.objects.alive().count()),
             ("actions_paused", "Actions that are paused.", Pause.objects.count()),
-            ("mails_stuck", "Mails that could not be sent, and will be tried again.", outbox.stuck().count()),
+            (
+                "mails_stuck",
+                "Mails that could not be sent, and will be tried again.",
+                outbox.stuck(MAIL).count(),
+            ),
             (
                 "webhooks_failing",
                 "Webhooks that have failed and will be tried again.",
-                Webhook.objects.exclude(error="").exclude(due_at=None).count(),
+                outbox.stuck(WEBHOOK).count(),
             ),
         ):
             yield GaugeMetricFamily(f"agentflow_{name}", meaning, value)
+        yield from _queues(due, now)
+
+
+def _queues(due: QuerySet[Task], now: datetime) -> Iterator[GaugeMetricFamily]:
+    waiting, oldest, workers, places = Counter[str](), dict[str, float](), Counter[str](), Counter[str]()
+    for action, count, since in due.values_list("action").annotate(n=Count("*"), at=Min("due_at")):
+        waiting[queue := engine.queue_of(action)] += count
+        oldest[queue] = max(oldest.get(queue, 0), (now - since).total_seconds())
+    for worker in Worker.objects.alive():
+        workers.update(worker.queues)
+        places.update(dict.fromkeys(worker.queues, worker.concurrency))
+    queues = sorted({*workers, *waiting, *map(engine.queue_of, ["", *engine.known_actions()])})
+    for name, meaning, values in (
+        ("tasks_due", "Tasks that wait for a worker or a limit.", waiting),
+        ("oldest_due_seconds", "How long the first of those has waited.", oldest),
+        ("workers", "Workers that serve it.", workers),
+        ("concurrency", "How many actions those can run at once.", places),
+    ):
+        gauge = GaugeMetricFamily(f"agentflow_queue_{name}", meaning, labels=["queue"])
+        for queue in queues:
+            gauge.add_metric([queue], values.get(queue, 0))
+        yield gauge
 
 
 def _tasks() -> GaugeMetricFamily:

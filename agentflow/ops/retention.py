@@ -6,11 +6,10 @@ from typing import Any
 
 from django.db import connection, transaction
 from django.db.models import Exists, Model, OuterRef, Q, QuerySet
-from django.utils import timezone
 
-from agentflow.accounts.models import Mail
-from agentflow.engine.pruning import BATCH, prune_tasks
+from agentflow.engine.commands.pruning import BATCH, prune_tasks
 from agentflow.records import audit
+from agentflow.records.clock import database_now
 from agentflow.records.models import (
     Batch,
     Checkpoint,
@@ -18,15 +17,16 @@ from agentflow.records.models import (
     FileSave,
     Grant,
     ItemStatus,
+    Message,
     OutsideEvent,
     OutsideSpan,
     StoredFile,
     StoreItem,
     StoreWrite,
     Task,
-    Webhook,
 )
-from agentflow.records.protection import deleting_from
+from agentflow.records.models.message import MAIL, WEBHOOK
+from agentflow.records.triggers import deleting_from
 from approvals.models import ApprovalRequest, Commission, Decision, KnownBrowser, Link
 
 # An action that has saved a file may still be running, with nothing stored that refers to it.
@@ -46,14 +46,14 @@ _MAY_NAME_A_FILE: dict[type[Model], str] = {
 def prune(before: datetime) -> Iterator[tuple[str, int]]:
     """Each kind of thing, and how many went."""
     yield "tasks", prune_tasks(before)
-    yield "files", _prune_files(min(before, timezone.now() - FILE_GRACE))
+    yield "files", _prune_files(min(before, database_now() - FILE_GRACE))
     leftovers: dict[str, QuerySet[Any]] = {
         "outside spans": _old_outside_spans(before),
         "store history": StoreWrite.objects.filter(at__lt=before),
         "email links": Link.objects.filter(request__task__pruned_at__isnull=False),
-        "known browsers": KnownBrowser.objects.filter(expires_at__lt=timezone.now()),
-        "mails": Mail.objects.filter(created_at__lt=before, due_at=None),
-        "webhooks": Webhook.objects.filter(created_at__lt=before, due_at=None),
+        "known browsers": KnownBrowser.objects.filter(expires_at__lt=database_now()),
+        "mails": Message.objects.filter(channel=MAIL, created_at__lt=before, due_at=None),
+        "webhooks": Message.objects.filter(channel=WEBHOOK, created_at__lt=before, due_at=None),
         "batches": Batch.objects.filter(created_at__lt=before).exclude(items__status=ItemStatus.PENDING),
     }
     for kind, rows in leftovers.items():

@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, HTTPException
 
@@ -23,8 +23,8 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Supervisor:
-    def __init__(self, home: Home, port: int) -> None:
-        self.home, self.port = home, port
+    def __init__(self, home: Home, port: int, worker_flags: Sequence[str] = ()) -> None:
+        self.home, self.port, self.worker_flags = home, port, worker_flags
         self.environment = os.environ | {"AGENTFLOW_HOME": str(home.path)}
         self.children = Children(home, self.environment)
         self.cleanup = ExitStack()
@@ -65,7 +65,7 @@ class Supervisor:
             self.prepare()
             services: dict[str, Callable[[], object]] = {
                 "web": lambda: self.children.start("web", f"--bind=fd://{listener}", sockets=[listener]),
-                "worker": lambda: self.children.start("worker"),
+                "worker": lambda: self.children.start("worker", *self.worker_flags),
             }
             for start in services.values():
                 start()

@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Any
 
-from agentflow.machine.files import File
+from agentflow.machine.data.files import File
 
 MAX_TEXT = 1500
 MAX_ITEMS = 30

@@ -9,8 +9,8 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
-from agentflow.machine.files import File
-from agentflow.machine.values import Data, digest
+from agentflow.machine.data.files import File
+from agentflow.machine.data.values import Data, digest
 from agentflow.pages import fields
 from agentflow.pages.abridging import MAX_ITEMS, MAX_TEXT, MAX_TOTAL, abridge
 from agentflow.pages.splitting import is_long

@@ -9,9 +9,9 @@ from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 
-from agentflow.machine.files import File
-from agentflow.machine.secrets import mask
-from agentflow.machine.text import spell_out
+from agentflow.machine.data.files import File
+from agentflow.machine.data.secrets import mask
+from agentflow.machine.data.text import spell_out
 
 MAX_COLUMNS = 8
 

@@ -17,9 +17,9 @@ from django.utils.html import format_html
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
+from agentflow.machine.data.files import File, files_in
+from agentflow.machine.data.values import Data
 from agentflow.machine.errors import NotFound, Refused
-from agentflow.machine.files import File, files_in
-from agentflow.machine.values import Data
 from agentflow.pages import drawing
 
 PREVIEW_FILES = 10

@@ -10,13 +10,13 @@ from typing import Any, Literal
 from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
+from agentflow.machine.data.files import File
+from agentflow.machine.data.secrets import is_secret
+from agentflow.machine.data.text import spell_out
+from agentflow.machine.data.values import Data, keeps_digits, loads, sha256
 from agentflow.machine.errors import Invalid
-from agentflow.machine.files import File
-from agentflow.machine.gates import covers
-from agentflow.machine.secrets import is_secret
-from agentflow.machine.table import MAX_NAME, Question
-from agentflow.machine.text import spell_out
-from agentflow.machine.values import Data, keeps_digits, loads, sha256
+from agentflow.machine.runtime.gates import covers
+from agentflow.machine.tables.table import MAX_NAME, Question
 from agentflow.pages.splitting import PART_WEIGHT, is_long, weight_of
 
 # An amount was a whole number, and stays one unless it is given decimals.

@@ -16,8 +16,8 @@ from agentflow.accounts.namespaces import change_namespaces, namespaces_of
 from agentflow.accounts.people import add_user, change_user, find_user, our_people, user_named
 from agentflow.accounts.roles import Role, User, approver_groups, email_of, owns_users
 from agentflow.accounts.tokens import confirm_tokens
+from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Forbidden, Invalid
-from agentflow.machine.values import storable_text
 from agentflow.pages.account import change_tokens, token_number, tokens_of
 from agentflow.pages.views import english_page
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
-from agentflow.machine.secrets import mask
-from agentflow.machine.values import Data, dumps
+from agentflow.machine.data.secrets import mask
+from agentflow.machine.data.values import Data, dumps
 
 # In characters of JSON. Each value counts for more, as markup is most of its cost.
 PART_WEIGHT, VALUE_WEIGHT = 100_000, 30

@@ -1,8 +1,6 @@
 from django.apps import AppConfig
-from django.db.backends.signals import connection_created
 
-from agentflow.machine.files import File
-from agentflow.records.reconnecting import check_all_when_one_fails
+from agentflow.machine.data.files import File
 
 
 class RecordsConfig(AppConfig):
@@ -14,4 +12,3 @@ class RecordsConfig(AppConfig):
         from agentflow.records.files import read_file
 
         File.reader = read_file
-        connection_created.connect(check_all_when_one_fails)

@@ -8,7 +8,7 @@ from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import transaction
 from django.utils import timezone
 
-from agentflow.machine.values import dumps
+from agentflow.machine.data.values import dumps
 from agentflow.records.models import AuditEntry, SystemChain, Task
 
 # No user name can hold brackets, so nobody can be mistaken for the engine.

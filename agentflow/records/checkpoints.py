@@ -6,10 +6,10 @@ from datetime import datetime
 from itertools import starmap
 from typing import Any
 
-from agentflow.machine.delta import diff, patch
+from agentflow.machine.data.delta import diff, patch
+from agentflow.machine.data.values import Data, dumps
 from agentflow.machine.errors import TooLarge
-from agentflow.machine.snapshot import Next, Snapshot
-from agentflow.machine.values import Data, dumps
+from agentflow.machine.runtime.snapshot import Next, Snapshot
 from agentflow.records.models import Checkpoint, Task
 from agentflow.records.models.checkpoint import IN_COLUMNS, whole_delta
 

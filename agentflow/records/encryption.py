@@ -9,8 +9,8 @@ from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
+from agentflow.machine.data.values import dumps
 from agentflow.machine.errors import Conflict
-from agentflow.machine.values import dumps
 
 
 class SecretUnavailable(Conflict):

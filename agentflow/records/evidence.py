@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from agentflow.machine.data.files import files_in
+from agentflow.machine.data.values import Data, digest
 from agentflow.machine.errors import Invalid
-from agentflow.machine.files import files_in
-from agentflow.machine.values import Data, digest
 from agentflow.records.models import AuditEntry, Checkpoint, Grant, StoredFile, Task
 from agentflow.records.models.checkpoint import SEAL
 from agentflow.records.verify import first_bad, records_pruning

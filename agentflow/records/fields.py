@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.db import models
 
-from agentflow.machine.values import dumps
+from agentflow.machine.data.values import dumps
 
 if TYPE_CHECKING:
     AnyField = models.Field[Any, Any]

@@ -2,10 +2,10 @@
 
 import hashlib
 
+from agentflow.machine.data.files import File, describe
 from agentflow.machine.errors import Invalid, NotFound
-from agentflow.machine.files import File, describe
 from agentflow.records.models import FileSave, StoredFile
-from agentflow.records.querying import query
+from agentflow.records.short_queries import query
 
 
 def save_file(name: str, content: bytes | str) -> File:
@@ -18,7 +18,7 @@ def save_file(name: str, content: bytes | str) -> File:
         )
         StoredFile.objects.bulk_create([StoredFile(file.sha256, data)], ignore_conflicts=True)
 
-    query(store, writes=True)
+    query(store)
     return file
 
 

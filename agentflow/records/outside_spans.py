@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
-from agentflow.machine.values import digest
+from agentflow.machine.data.values import digest
 from agentflow.records.models import OutsideSpan
 
 # The latest of a thread. A page shows fewer spans than this.

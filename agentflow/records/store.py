@@ -7,11 +7,11 @@ from typing import Any
 from django.db import transaction
 from django.db.models import QuerySet
 
+from agentflow.machine.data.secrets import MASK
+from agentflow.machine.data.values import dumps, plain
 from agentflow.machine.errors import Invalid
-from agentflow.machine.secrets import MASK
-from agentflow.machine.values import dumps, plain
 from agentflow.records.models import StoreItem, StoreWrite
-from agentflow.records.querying import query
+from agentflow.records.short_queries import query
 from agentflow.records.store_secrets import StoreSecrets
 
 _DELETED = object()
@@ -56,7 +56,7 @@ class DatabaseStore:
                 self._record(item, value)
             return item
 
-        return query(write, writes=True)
+        return query(write)
 
     def _lock(self, namespace: str, key: str) -> StoreItem:
         place = {"namespace": checked_name(namespace), "key": checked_name(key)}

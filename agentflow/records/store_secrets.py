@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentflow.machine.scrubbing import parts_of, redact, scrub
-from agentflow.machine.secrets import MASK, replace_secrets
-from agentflow.machine.values import dumps
+from agentflow.machine.data.scrubbing import parts_of, redact, scrub
+from agentflow.machine.data.secrets import MASK, replace_secrets
+from agentflow.machine.data.values import dumps
 from agentflow.records.encryption import SecretUnavailable, decrypt, encrypt
 from agentflow.records.models import StoreItem
 

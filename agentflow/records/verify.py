@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from django.db.models import Max
 
-from agentflow.machine.delta import patch
-from agentflow.machine.values import digest, dumps
+from agentflow.machine.data.delta import patch
+from agentflow.machine.data.values import digest, dumps
 from agentflow.records import vouched
 from agentflow.records.audit import PRUNE
 from agentflow.records.models import AuditEntry, Checkpoint, StoredFile, SystemChain, Task, WorkflowVersion

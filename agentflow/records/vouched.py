@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from agentflow.machine.snapshot import Next
-from agentflow.machine.values import Data, digest
+from agentflow.machine.data.values import Data, digest
+from agentflow.machine.runtime.snapshot import Next
 from agentflow.records.models import AuditEntry, Grant, Status, Task
 from agentflow.records.models.checkpoint import SEAL
 from agentflow.records.models.workflow import digest_of

@@ -12,15 +12,16 @@ from django.db import transaction
 from agentflow import engine
 from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role, User
-from agentflow.engine import faults
-from agentflow.engine.attempt import Attempt
-from agentflow.engine.faults import Point
-from agentflow.engine.inline import InlineHost
-from agentflow.machine import events, formats
-from agentflow.machine.actions import AnyAction, registry
-from agentflow.machine.durations import to_seconds
+from agentflow.engine.effects.attempt import Attempt
+from agentflow.engine.execution import faults
+from agentflow.engine.execution.faults import Point
+from agentflow.engine.worker.inline import InlineRunner
+from agentflow.machine import events
+from agentflow.machine.actions.registration import AnyAction, registry
+from agentflow.machine.data.durations import to_seconds
+from agentflow.machine.data.values import Data
 from agentflow.machine.errors import Conflict, NotFound, did_you_mean
-from agentflow.machine.values import Data
+from agentflow.machine.tables import formats
 from agentflow.records import checkpoints
 from agentflow.records.models import Task
 from agentflow.testing import time_travel
@@ -34,7 +35,7 @@ class _Crash(BaseException):
     pass
 
 
-class InlineWorker(InlineHost):
+class InlineWorker(InlineRunner):
     def do_one(self) -> bool:
         return super().do_one() or bool(timers.fire())
 

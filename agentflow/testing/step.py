@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import Any
 from uuid import uuid4
 
-from agentflow.machine.files import File, describe
-from agentflow.machine.values import plain
+from agentflow.machine.data.files import File, describe
+from agentflow.machine.data.values import plain
 
 
 @dataclass

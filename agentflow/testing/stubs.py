@@ -4,8 +4,8 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentflow.machine.actions import AnyAction
-from agentflow.machine.step import Step
+from agentflow.machine.actions.registration import AnyAction
+from agentflow.machine.actions.step import Step
 
 
 @dataclass

@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 from django.db.models import DurationField, ExpressionWrapper, F, Min
 from django.db.models.functions import Least, Now
 
-from agentflow.accounts.models import Mail
-from agentflow.records.models import Effect, EffectStatus, Task, Webhook, Worker
+from agentflow.engine.effects.limits import room_for
+from agentflow.records.clock import database_now
+from agentflow.records.models import Effect, EffectStatus, LimitedAttempt, Message, Task, Worker
 from approvals.models import ApprovalRequest, KnownBrowser, Link, RequestStatus
 
 _TIMERS = ("due_at", "deadline", "lease_until")
@@ -16,7 +17,9 @@ def seconds_to_next_timer() -> float | None:
     """Of those still ahead. One that is due already is held up by something other than time."""
     ahead = Task.objects.annotate(timer=Least(*_TIMERS)).filter(timer__gt=Now())
     wait = ahead.aggregate(wait=Min(ExpressionWrapper(F("timer") - Now(), DurationField())))["wait"]
-    return None if wait is None else float(wait.total_seconds())
+    now, limited = database_now(), LimitedAttempt.objects.values_list("action", flat=True).distinct()
+    openings = [at - now for action in limited if (at := room_for(action, now).opens_at)]
+    return min((each.total_seconds() for each in (wait, *openings) if each is not None), default=None)
 
 
 def backdate(seconds: float) -> None:
@@ -26,10 +29,10 @@ def backdate(seconds: float) -> None:
     waiting = ApprovalRequest.objects.filter(status=RequestStatus.OPEN)
     # Closed requests cannot be changed, so an open one keeps its place among them by keeping `created_at`.
     waiting.update(**{name: F(name) - ago for name in ("deadline", "notify_at", "escalate_at", "overdue_at")})
-    Webhook.objects.update(due_at=F("due_at") - ago, created_at=F("created_at") - ago)
+    LimitedAttempt.objects.update(started_at=F("started_at") - ago)
     Link.objects.update(expires_at=F("expires_at") - ago, code_mailed_at=F("code_mailed_at") - ago)
     KnownBrowser.objects.update(expires_at=F("expires_at") - ago)
-    Mail.objects.update(due_at=F("due_at") - ago, created_at=F("created_at") - ago)
+    Message.objects.update(due_at=F("due_at") - ago, created_at=F("created_at") - ago)
     for effect in Effect.objects.filter(status__in=[EffectStatus.STARTED, EffectStatus.UNKNOWN]):
         for doubt in effect.doubts.values():
             if "returned" in doubt:

@@ -15,15 +15,15 @@ from django.views.decorators.http import require_http_methods, require_safe
 from agentflow.accounts.access import Right, require
 from agentflow.accounts.roles import User
 from agentflow.machine import events
+from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Invalid, Refused, TooLarge
-from agentflow.machine.values import storable_text
 from agentflow.pages.splitting import is_long
 from agentflow.pages.views import live, page, status_of
 from approvals.audience import readable_requests, waiting_count, waiting_for
 from approvals.decisions import decide, require_reason
 from approvals.models import ApprovalRequest, Decision
-from approvals.pages import sheet
-from approvals.pages.consequences import outlook
+from approvals.pages import decision_page
+from approvals.pages.approval_preview import outlook
 
 PAGE_SIZE, PAGES_AHEAD = 50, 19
 MAX_WORDS = 10
@@ -91,13 +91,15 @@ def several(request: HttpRequest) -> HttpResponse:
 def _decide_each(
     request: HttpRequest, digests: dict[UUID, str]
 ) -> list[tuple[ApprovalRequest | None, bool, str]]:
-    act, comment = request.POST.get("decision", ""), sheet.comment_in(request)
+    act, comment = request.POST.get("decision", ""), decision_page.comment_in(request)
     require_reason(act, comment)
     readable = readable_requests(request.user).defer("subject").in_bulk(digests)
     results = []
     for pk, digest in digests.items():
         try:
-            words = sheet.confirmation(decide(pk, act, by=request.user, digest=digest, comment=comment))
+            words = decision_page.confirmation(
+                decide(pk, act, by=request.user, digest=digest, comment=comment)
+            )
             results.append((readable.get(pk), True, words))
         except Refused as refusal:
             results.append((readable.get(pk), False, str(refusal)))

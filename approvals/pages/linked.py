@@ -10,20 +10,20 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods, require_safe
 
 from agentflow.accounts.locales import reading_as
+from agentflow.machine.data.values import sha256
 from agentflow.machine.errors import Conflict, Forbidden, Refused
-from agentflow.machine.values import sha256
 from agentflow.pages import files, inputs
 from agentflow.pages.views import View, open_page, refused, status_of
+from agentflow.records.clock import database_now
 from approvals import codes, links, policy
 from approvals.decisions import OUTCOMES
 from approvals.models import Link
-from approvals.pages import sheet
+from approvals.pages import decision_page
 from approvals.policy import Caller
 
 _PRIVATE = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "X-Robots-Tag": "noindex"}
@@ -55,15 +55,15 @@ def with_link(view: Callable[..., HttpResponse], for_strangers: Callable[..., Ht
 def _decide(request: HttpRequest, link: Link) -> HttpResponse:
     caller = Caller(link.user, link)
     if request.method != "POST":
-        return sheet.show(request, caller, link.request)
+        return decision_page.show(request, caller, link.request)
     if "digest" not in request.POST:  # The code's form, sent twice or from a second tab.
         return redirect(request.path)
     try:
-        words = sheet.submit(request, caller, link.request)
+        words = decision_page.submit(request, caller, link.request)
     except Refused as refusal:
         link.refresh_from_db()
         _require_usable(request, link, is_owner=True)
-        return sheet.show(request, caller, link.request, refusal)
+        return decision_page.show(request, caller, link.request, refusal)
     return render(request, "agentflow/approvals/thanks.html", {"words": words})
 
 
@@ -86,7 +86,7 @@ def _ask_for_code(request: HttpRequest, link: Link) -> HttpResponse:
     context = {
         "refusal": refusal,
         "typed": inputs.typed(request.POST),
-        "has_code": bool(refusal or "sent" in request.GET) and codes.has_live_code(link, timezone.now()),
+        "has_code": bool(refusal or "sent" in request.GET) and codes.has_live_code(link, database_now()),
         "days": codes.BROWSER_DAYS,
         "sign_in": _sign_in_url(request, link),
     }
@@ -120,7 +120,7 @@ def _require_usable(request: HttpRequest, link: Link, is_owner: bool) -> None:
         raise Forbidden(_("This link was sent to %(owner)s, and you are signed in as %(reader)s.") % names)
     if not is_owner and link.request.status in OUTCOMES.values():
         raise Conflict(policy.noting_successor(link.request, _("This request has already been decided.")))
-    policy.require_live(link, link.request, timezone.now())
+    policy.require_live(link, link.request, database_now())
 
 
 def _remembered(request: HttpRequest, link: Link, cookie: str) -> HttpResponse:

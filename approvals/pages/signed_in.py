@@ -12,7 +12,7 @@ from agentflow.pages import files
 from agentflow.pages.views import page
 from approvals import policy
 from approvals.audience import readable_request
-from approvals.pages import sheet
+from approvals.pages import decision_page
 from approvals.policy import Caller
 
 
@@ -22,12 +22,12 @@ def decision(request: HttpRequest, approval_id: UUID) -> HttpResponse:
     caller = Caller(request.user)
     approval = readable_request(request.user, approval_id)
     if request.method != "POST":
-        return sheet.show(request, caller, approval)
+        return decision_page.show(request, caller, approval)
     try:
-        messages.success(request, sheet.submit(request, caller, approval))
+        messages.success(request, decision_page.submit(request, caller, approval))
     except Refused as refusal:
         approval.refresh_from_db()
-        return sheet.show(request, caller, approval, refusal)
+        return decision_page.show(request, caller, approval, refusal)
     return redirect("agentflow:inbox" if request.POST.get("decision") == policy.HAND_OVER else request.path)
 
 

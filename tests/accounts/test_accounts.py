@@ -5,12 +5,12 @@ import pytest
 from axes.models import AccessAttempt
 from django.db.models import F
 
-from agentflow.accounts import outbox
 from agentflow.accounts.models import Preferences, Token
 from agentflow.accounts.people import add_user, find_user
 from agentflow.accounts.roles import Role, groups_of
 from agentflow.accounts.tokens import issue_token
 from agentflow.records.models import AuditEntry
+from tests.support.inline import deliver
 
 PASSWORD = "correct horse"
 
@@ -25,7 +25,7 @@ def sign_in(cast, client):
 
 
 def follow_mailed_link(client, mailoutbox, password):
-    outbox.deliver()
+    deliver()
     [mail] = mailoutbox
     path = re.search(r"/set-password/\S+", mail.body)[0]
     form = client.get(path, follow=True).request["PATH_INFO"]

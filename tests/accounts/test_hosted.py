@@ -6,11 +6,11 @@ from django.contrib.contenttypes.models import ContentType
 from django.core.management import call_command
 
 from agentflow import engine
-from agentflow.accounts.models import Mail
 from agentflow.accounts.passwords import set_password_link
 from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role
 from agentflow.machine.errors import Forbidden
+from agentflow.records.models import Message
 from approvals import audience
 from approvals.requests import open_request
 from tests.support.inline import answer
@@ -55,7 +55,7 @@ def test_no_password_is_set_from_here(owner, client):
         client.post("/reset-password/", {"email": "owner@shop.example"}),
         client.get("/account/password/"),
     ]
-    assert ([each.status_code for each in refused], Mail.objects.count()) == ([403] * 3, 0)
+    assert ([each.status_code for each in refused], Message.objects.count()) == ([403] * 3, 0)
     assert 'type="password"' not in client.get(set_password_link(owner), follow=True).text
     with pytest.raises(Forbidden):
         call_command("password", "owner")

@@ -5,11 +5,10 @@ from contextlib import closing
 import pytest
 from django.db import connection
 
-from agentflow.accounts import outbox
 from agentflow.machine.errors import Conflict
-from approvals import commissions, timers
+from approvals import outside_requests, timers
 from approvals.models import ApprovalRequest
-from tests.support.inline import advance, run
+from tests.support.inline import advance, deliver, run
 from tests.support.tables import publish
 
 BODY = {"key": "k", "title": "Refund Acme", "subject": {"euros": 500, "to": "Acme"}}
@@ -41,7 +40,7 @@ def test_a_key_makes_one_request_for_each_caller(ask, cast):
 def test_it_has_the_same_inbox_mail_and_audit_as_any_task(ask, decide, api, cast, client, mailoutbox):
     made = ask(editable=["euros"]).json()
     timers.fire()
-    outbox.deliver()
+    deliver()
     assert any("Refund Acme" in mail.subject and mail.to == [cast.approver.email] for mail in mailoutbox)
     client.force_login(cast.approver)
     assert "Refund Acme" in client.get("/inbox/").text
@@ -93,7 +92,7 @@ def test_one_of_many_racing_claims_wins(ask, decide, api, cast):
     def claim(name):
         with closing(connection):
             try:
-                commissions.claim(ApprovalRequest.objects.get(), cast.agent, name)
+                outside_requests.claim(ApprovalRequest.objects.get(), cast.agent, name)
             except Conflict:
                 return None
             return name

@@ -3,7 +3,6 @@ import re
 import pytest
 
 from agentflow import action, engine
-from agentflow.accounts import outbox
 from approvals import timers
 from tests.support.tables import publish
 
@@ -37,7 +36,7 @@ def post(mailoutbox):
     def deliver():
         mailoutbox.clear()
         timers.fire()
-        outbox.deliver()
+        deliver()
         for mail in mailoutbox:
             mail.path = "".join(re.findall(r"http://127.0.0.1:8000(\S+)", mail.body)[-1:])
             mail.code = "".join(re.findall(r"(?m)^\d{6}$", mail.body))

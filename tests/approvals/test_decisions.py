@@ -10,7 +10,7 @@ from django.utils import timezone
 from agentflow import engine
 from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role
-from agentflow.engine import sweep
+from agentflow.engine.worker import timers as engine_timers
 from agentflow.machine.errors import Conflict, Forbidden, Invalid, NotFound
 from agentflow.records.models import Task
 from agentflow.records.prepared import Prepared
@@ -149,7 +149,7 @@ def test_of_a_decision_and_its_deadline_one_wins(ask, cast):
         with closing(connection):
             together.wait()
             for _ in range(20):
-                sweep.fire_deadlines()
+                engine_timers.fire_deadlines()
 
     together, outcomes = Barrier(2), set()
     with ThreadPoolExecutor(1) as pool:

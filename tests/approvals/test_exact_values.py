@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from agentflow import action
 from agentflow.accounts.tokens import issue_token
+from agentflow.machine.data.schemas import require_match, require_schema
 from agentflow.machine.errors import Invalid
-from agentflow.machine.schemas import require_match, require_schema
 from agentflow.testing.flows import Thread
 from tests.support.tables import publish
 

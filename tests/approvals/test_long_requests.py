@@ -7,8 +7,8 @@ from dataclasses import asdict
 import pytest
 
 from agentflow import action
-from agentflow.machine.delta import diff, patch
-from agentflow.machine.values import dumps
+from agentflow.machine.data.delta import diff, patch
+from agentflow.machine.data.values import dumps
 from agentflow.pages import splitting
 from agentflow.records.files import save_file
 from tests.support.slow_files import broken_png, slow_pdf

@@ -3,14 +3,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from agentflow import engine
-from agentflow.accounts import outbox
-from agentflow.accounts.models import Mail, Preferences
+from agentflow import engine, outbox
+from agentflow.accounts.models import Preferences
 from agentflow.ops import doctor
 from agentflow.ops.demo.mailbox import Mailbox, serving
+from agentflow.records.models import Message
 from approvals import timers
 from approvals.requests import open_request
-from tests.support.inline import advance, answer, run
+from tests.support.inline import advance, answer, deliver, run
 from tests.support.processes import reaches, until
 from tests.support.tables import publish
 
@@ -77,12 +77,12 @@ def test_a_dead_server_delays_mail_and_blocks_nothing(ask, cast, smtp, tmp_path)
     decided, waiting = ask(by=cast.agent), ask("{groups: [finance]}")
     answer(decided, cast.approver)
     timers.fire()
-    assert (outbox.deliver(), outbox.deliver(), run(decided).status) == (0, 0, "completed")
-    assert [mail.error.partition(":")[0] for mail in outbox.stuck()] == ["ConnectionRefusedError"] * 2
+    assert (deliver(), run(decided).status) == (0, "completed")
+    assert [mail.error.partition(":")[0] for mail in outbox.stuck("mail")] == ["ConnectionRefusedError"] * 2
     smtp(mailbox := Mailbox(tmp_path / "mail"))
-    assert outbox.deliver() == 0
+    assert deliver() == 0
     advance(3)
-    assert (outbox.deliver(), outbox.stuck().count(), run(waiting).status) == (2, 0, "waiting")
+    assert (deliver(), outbox.stuck("mail").count(), run(waiting).status) == (2, 0, "waiting")
     for message in mailbox.messages().values():
         assert [part.get_content_type() for part in message.iter_parts()] == ["text/plain", "text/html"]
 
@@ -99,8 +99,8 @@ def test_an_address_that_does_not_exist_is_given_up_and_holds_up_no_other(ask, s
     smtp(Picky(tmp_path / "mail"))
     ask()
     timers.fire()
-    assert outbox.deliver() + outbox.deliver() == 1
-    assert Mail.objects.filter(due_at=None, sent_at=None).get().user.username == "approver"
+    assert deliver() + deliver() == 1
+    assert Message.objects.filter(due_at=None, sent_at=None).get().user.username == "approver"
 
 
 @pytest.mark.parametrize(
@@ -114,18 +114,18 @@ def test_a_refusal_to_relay_is_tried_again_and_doctor_names_it(ask, smtp, tmp_pa
     smtp(Closed(tmp_path / "mail"))
     ask()
     timers.fire()
-    outbox.deliver()
-    assert (outbox.stuck().count(), outbox.given_up().count()) == (1, 0)
+    deliver()
+    assert (outbox.stuck("mail").count(), outbox.given_up("mail").count()) == (1, 0)
     assert "elay" in " ".join(doctor.mail())
 
 
 def test_mail_is_given_up_after_three_days_with_no_server(ask, cast, settings):
     settings.EMAIL_HOST = ""
     answer(ask(by=cast.agent), cast.approver)
-    outbox.deliver()
-    assert "AGENTFLOW_EMAIL_URL is not set" in outbox.stuck().get().error
+    deliver()
+    assert "AGENTFLOW_EMAIL_URL is not set" in outbox.stuck("mail").get().error
     advance(3 * 86400 + 1)
-    assert (outbox.deliver(), Mail.objects.get().due_at) == (0, None)
+    assert (deliver(), Message.objects.get().due_at) == (0, None)
 
 
 def test_a_models_text_stays_text_in_a_mail(ask, smtp, tmp_path):
@@ -135,7 +135,7 @@ def test_a_models_text_stays_text_in_a_mail(ask, smtp, tmp_path):
         t="<script>x</script> {{ 7|add:7 }}\r\nBcc: spy@example.com \u202egnp",
     )
     timers.fire()
-    outbox.deliver()
+    deliver()
     [message] = mailbox.messages().values()
     words = "<script>x</script> {{ 7|add:7 }}[U+000A]Bcc: spy@example.com [U+202E]gnp"
     assert (message["Subject"], message["Bcc"]) == (f"Approval needed: {words}", None)
@@ -153,10 +153,10 @@ def test_two_real_workers_send_each_mail_once_and_a_stalled_server_holds_up_no_s
         for _ in range(2):
             worker(email_url=f"smtp://127.0.0.1:{port}?timeout=60")
         tasks = [engine.start("flow", {}) for _ in range(11)]
-        until(lambda: Mail.objects.filter(attempts=1).count() == 2 and Mail.objects.count() == 22)
+        until(lambda: Message.objects.filter(attempts=1).count() == 4 and Message.objects.count() == 22)
         answer(last := tasks[-1], cast.approver)
         reaches(last, "completed")
         mailbox.stalling = False
-        until(lambda: not Mail.objects.filter(sent_at=None).exists())
+        until(lambda: not Message.objects.filter(sent_at=None).exists())
     identities = [message["Message-ID"] for message in mailbox.messages().values()]
-    assert len(identities) == len(set(identities)) == Mail.objects.count() >= 20
+    assert len(identities) == len(set(identities)) == Message.objects.count() >= 20

@@ -8,7 +8,7 @@ from django.test import Client
 from PIL import Image
 
 from agentflow import NotPerformed, action, engine
-from agentflow.machine.values import plain
+from agentflow.machine.data.values import plain
 from agentflow.records.files import save_file
 from approvals.requests import open_request
 from tests.support.inline import answer, context, run

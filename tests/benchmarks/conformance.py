@@ -13,11 +13,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from agentflow.machine.cel.evaluation import Evaluation
-from agentflow.machine.cel.mistakes import mistakes_in
-from agentflow.machine.cel.syntax import parse
-from agentflow.machine.cel.tokens import BadSyntax
-from agentflow.machine.cel.types import TYPES, Failed, Type, UInt, as_key
+from agentflow.machine.data.cel.evaluation import Evaluation
+from agentflow.machine.data.cel.mistakes import mistakes_in
+from agentflow.machine.data.cel.syntax import parse
+from agentflow.machine.data.cel.tokens import BadSyntax
+from agentflow.machine.data.cel.types import TYPES, Failed, Type, UInt, as_key
 
 SCALARS = {
     "int64Value": int,

@@ -10,7 +10,7 @@ from django.test import Client
 
 from agentflow import engine
 from agentflow.accounts.tokens import issue_token
-from agentflow.machine.expressions import ExpressionError, compile_expression
+from agentflow.machine.data.expressions import ExpressionError, compile_expression
 from agentflow.records.files import save_file
 from tests.support.processes import reaches
 from tests.support.slow_files import slow_pdf

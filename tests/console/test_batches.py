@@ -1,7 +1,7 @@
 import pytest
 
 from agentflow import engine
-from agentflow.engine.change import locked
+from agentflow.engine import locked
 from agentflow.engine.commands import batch
 from agentflow.machine.events import Event
 from agentflow.records.models import AuditEntry, BatchItem, Task

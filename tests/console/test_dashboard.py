@@ -4,10 +4,10 @@ import re
 from django.core.cache import cache
 
 from agentflow import engine
-from agentflow.accounts import outbox
 from agentflow.console import totals
 from agentflow.records.models import Worker
 from tests.console.test_task_page import HTMX, words
+from tests.support.inline import deliver
 from tests.support.tables import publish
 
 
@@ -46,7 +46,7 @@ def test_it_warns_of_no_worker_stuck_mail_and_a_pause(operator, report, settings
     assert "No worker is running" not in words(operator.get("/dashboard/"))
     Worker.objects.all().delete()
     settings.EMAIL_HOST = ""
-    outbox.deliver()
+    deliver()
     operator.post("/actions/", {"action": "send_report", "reason": "Outage"})
     page = words(operator.get("/dashboard/"))
     assert all(

@@ -14,7 +14,7 @@ from agentflow.accounts.roles import Role
 from agentflow.console.tables import editor, fields
 from agentflow.console.tables.admin import site
 from agentflow.console.tables.review import review
-from agentflow.machine.actions import registry
+from agentflow.machine.actions.registration import registry
 from agentflow.ops import doctor
 from agentflow.records.models import AuditEntry, Draft, Workflow
 from agentflow.records.models.workflow import program_of

@@ -1,7 +1,7 @@
 import pytest
 
 from agentflow import action
-from agentflow.engine import sweep
+from agentflow.engine.worker import timers
 from agentflow.machine.errors import Invalid
 from agentflow.records.verify import verify
 from agentflow.testing import time_travel
@@ -176,7 +176,7 @@ def test_leaving_the_state_stops_its_children_at_once(flows, books, way):
     publish(rows, "states: {FAN: {deadline: 1h, children: {workflow: payment, with: {amount: '1'}}}}")
     (child,) = children(flows.start("flow"))
     time_travel.backdate(3601)
-    sweep.fire_deadlines()
+    timers.fire_deadlines(of_parents=True)
     assert (child.status, child.task.approval_requests.get().status) == ("cancelled", "withdrawn")
 
 

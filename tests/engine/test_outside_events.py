@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from agentflow import NotPerformed, action, engine
-from agentflow.engine import clock
+from agentflow.engine.state import clock
 from agentflow.machine.errors import Conflict, Invalid, TooLarge
 from agentflow.records.models import Task
 from agentflow.records.verify import verify

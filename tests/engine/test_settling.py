@@ -1,8 +1,8 @@
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, connection
 
 from agentflow import NotPerformed, action, engine
-from agentflow.engine import statement
+from agentflow.engine.state.write import Write
 from agentflow.examples.models import Report
 from agentflow.machine.errors import Conflict, Invalid
 from tests.support.inline import Frozen, advance, context, run, states
@@ -253,26 +253,31 @@ def test_a_late_success_that_contradicts_a_resolution_is_flagged(retried_first):
 def test_losing_the_connection_around_a_steps_write_repeats_nothing_and_leaves_nothing_in_doubt(
     monkeypatch, committed
 ):
-    calls, execute = [], statement.execute
+    calls, execute = [], Write.store
 
     @action(emits="done")
     def call(step, name: str):
         calls.append(name)
 
-    def lose_connection(statements):
-        monkeypatch.setattr(statement, "execute", execute)
+    def lose_connection(write):
+        monkeypatch.undo()
         if committed:
-            execute(statements)
+            execute(write)
+        with connection.cursor() as cursor:  # No decision may rest on a span.
+            cursor.execute(
+                "BEGIN; SET LOCAL session_replication_role = replica; DELETE FROM agentflow_span; COMMIT"
+            )
         raise OperationalError("server closed the connection")
 
     rows = "INIT | task_received | | | A\nA | done | | call | B | with: {name: \"'a'\"}\nB | done | | call | @completed | with: {name: \"'b'\"}"
     publish(rows, "backoff: 0")
     task = engine.start("flow", {})
     frozen = Frozen(task)
-    monkeypatch.setattr(statement, "execute", lose_connection)
+    monkeypatch.setattr(Write, "store", lose_connection)
     while frozen.thaw():
         pass
-    assert (run(task).status, calls, task.spans.count()) == ("completed", ["a", "b"], 2)
+    assert (run(task).status, calls) == ("completed", ["a", "b"])
+    assert not task.audit.filter(action__in=["late_action", "contradiction"]).exists()
 
 
 def test_a_late_check_that_finds_a_later_attempts_work_contradicts_nothing():

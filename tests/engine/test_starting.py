@@ -5,9 +5,9 @@ import pytest
 from django.db import connection, transaction
 
 from agentflow import action, engine
-from agentflow.machine import formats
 from agentflow.machine.errors import Conflict, Invalid
-from agentflow.machine.findings import BadTable
+from agentflow.machine.tables import formats
+from agentflow.machine.tables.findings import BadTable
 from agentflow.records.models import AuditEntry, Checkpoint, Task, Workflow
 from tests.support.inline import context, run
 from tests.support.tables import one_step, publish, publish_report

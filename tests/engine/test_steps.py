@@ -13,7 +13,7 @@ from pydantic import AfterValidator
 
 from agentflow import File, NotPerformed, Outcome, action, engine
 from agentflow.examples.models import Report
-from agentflow.machine.actions import registry
+from agentflow.machine.actions.registration import registry
 from agentflow.machine.errors import Conflict, Invalid
 from agentflow.records.models import Checkpoint, Span, Task
 from agentflow.records.verify import verify

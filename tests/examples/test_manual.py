@@ -1,7 +1,7 @@
 """The tables and actions in docs/agents.md."""
 
 from agentflow import engine
-from agentflow.machine import formats
+from agentflow.machine.tables import formats
 from agentflow.testing.flows import Thread
 from tests.support.manual import blocks
 from tests.support.tables import publish

@@ -99,6 +99,7 @@ def test_compensation_makes_the_last_approved_report_current_again(flows):
     assert (last.status, last.task.reason) == ("compensated", "Still standing, with no undo: send_report.")
 
 
-def test_silence_after_data_stops_the_task_instead_of_sending_twice(send):
+def test_silence_after_data_stops_the_task_instead_of_sending_twice(send, monkeypatch):
+    monkeypatch.setattr("agentflow.actions.smtp.ACCEPTANCE_SECONDS", 0.5)
     task, mails = send(SilentAfterData)
     assert (task.status, len(mails)) == ("in_doubt", 1)

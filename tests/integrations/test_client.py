@@ -10,11 +10,11 @@ from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role
 from agentflow.accounts.tokens import issue_token
 from agentflow.integrations import AgentflowError, Ask, Client
-from agentflow.machine import formats
-from agentflow.ops import webhooks
-from approvals import commissions
+from agentflow.machine.tables import formats
+from approvals import outside_requests
 from tests.integrations.conftest import meanwhile
 from tests.ops.test_webhooks import SECRET
+from tests.support.inline import deliver
 from tests.support.manual import blocks
 from tests.support.processes import free_port
 from tests.support.tables import publish
@@ -40,8 +40,10 @@ def test_the_manuals_chat_bot_carries_a_decision(server, cast, endpoint, setting
     settings.AGENTFLOW_WEBHOOK_URL, settings.AGENTFLOW_WEBHOOK_SECRET = endpoint.url, SECRET
     add_user("maria", "maria@example.com", [Role.APPROVER])
     monkeypatch.setenv("AGENTFLOW_TOKEN", issue_token(add_user("bot", "bot@example.com", [Role.DELEGATE])))
-    request, _ = commissions.commission(commissions.Wish("k", "Refund", {"euros": 5}), cast.agent)
-    webhooks.deliver()
+    request, _ = outside_requests.commission(
+        outside_requests.RequestSpec("k", "Refund", {"euros": 5}), cast.agent
+    )
+    deliver()
     (sent,) = endpoint.received
     given = {
         "secret": SECRET,

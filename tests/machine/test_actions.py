@@ -6,9 +6,9 @@ import pytest
 from pydantic import BaseModel, Field
 
 from agentflow import File, Outcome, action
+from agentflow.machine.actions.signature import Signature
+from agentflow.machine.data.values import digest
 from agentflow.machine.errors import Invalid
-from agentflow.machine.signature import Signature
-from agentflow.machine.values import digest
 
 
 def test_writing_actions_does_not_import_django():

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from agentflow.machine import formats
-from agentflow.machine.actions import registry
+from agentflow.machine.actions.registration import registry
 from agentflow.machine.checks import check
-from agentflow.machine.findings import BadTable
+from agentflow.machine.tables import formats
+from agentflow.machine.tables.findings import BadTable
 from tests.support.tables import REPORT, source
 
 GOOD = """

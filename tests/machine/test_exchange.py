@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentflow.machine import formats
-from agentflow.machine.actions import registry
+from agentflow.machine.actions.registration import registry
 from agentflow.machine.checks import check
-from agentflow.machine.findings import BadTable
-from agentflow.machine.formats.export import FORMATS
-from agentflow.machine.program import Program
-from agentflow.machine.table import Table
+from agentflow.machine.tables import formats
+from agentflow.machine.tables.findings import BadTable
+from agentflow.machine.tables.formats.export import FORMATS
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.table import Table
 from tests.support.tables import REPORT, program
 
 READABLE = [key for key, form in FORMATS.items() if form.suffix in formats.SUFFIXES]

@@ -1,6 +1,6 @@
 import pytest
 
-from agentflow.machine.expressions import ExpressionError, compile_expression, fill
+from agentflow.machine.data.expressions import ExpressionError, compile_expression, fill
 
 
 def value(source, **context):

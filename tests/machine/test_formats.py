@@ -2,12 +2,12 @@ import time
 
 import pytest
 
-from agentflow.machine.expressions import evaluate_all
-from agentflow.machine.findings import BadTable
-from agentflow.machine.formats import load, suffix_for
-from agentflow.machine.formats.export import FORMATS
-from agentflow.machine.program import Program
-from agentflow.machine.table import Table
+from agentflow.machine.data.expressions import evaluate_all
+from agentflow.machine.tables.findings import BadTable
+from agentflow.machine.tables.formats import load, suffix_for
+from agentflow.machine.tables.formats.export import FORMATS
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.table import Table
 from tests.support.tables import REPORT
 
 CSV = """State,Event,Guard,Action,Next

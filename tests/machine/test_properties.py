@@ -4,12 +4,12 @@ from copy import deepcopy
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from agentflow.machine.delta import diff, patch
+from agentflow.machine.data.delta import diff, patch
+from agentflow.machine.data.values import dumps
 from agentflow.machine.events import Event
-from agentflow.machine.program import Program
-from agentflow.machine.snapshot import RESUMABLE, Next, Snapshot
-from agentflow.machine.transition import IllegalEvent, transition
-from agentflow.machine.values import dumps
+from agentflow.machine.runtime.snapshot import RESUMABLE, Next, Snapshot
+from agentflow.machine.runtime.transition import IllegalEvent, transition
+from agentflow.machine.tables.program import Program
 from tests.support.tables import program
 
 KEYS = st.sampled_from(["n", "m", "log", "", "\0"])

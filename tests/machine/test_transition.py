@@ -1,11 +1,11 @@
 import pytest
 
-from agentflow.machine.actions import registry
-from agentflow.machine.calls import Call
+from agentflow.machine.actions.registration import registry
 from agentflow.machine.errors import Invalid
 from agentflow.machine.events import Event
-from agentflow.machine.snapshot import Next, Snapshot
-from agentflow.machine.transition import IllegalEvent, transition
+from agentflow.machine.runtime.calls import Call
+from agentflow.machine.runtime.snapshot import Next, Snapshot
+from agentflow.machine.runtime.transition import IllegalEvent, transition
 from tests.support.tables import program
 
 RETRYING = """

@@ -6,8 +6,8 @@ from uuid import UUID
 import pytest
 
 from agentflow import File
+from agentflow.machine.data.values import MAX_BYTES, digest, dumps, plain
 from agentflow.machine.errors import Invalid, TooLarge
-from agentflow.machine.values import MAX_BYTES, digest, dumps, plain
 
 
 def test_dates_decimals_uuids_and_files_become_json():

@@ -1,6 +1,6 @@
 import pytest
 
-from agentflow.machine.weakening import weakenings
+from agentflow.machine.checks.weakening import weakenings
 from tests.support.tables import program
 
 ROWS = """

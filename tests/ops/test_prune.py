@@ -8,7 +8,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from agentflow import action, engine
-from agentflow.engine import pruning
+from agentflow.engine.commands import pruning
 from agentflow.machine.errors import Conflict, Invalid
 from agentflow.records import evidence
 from agentflow.records.models import AuditEntry, Checkpoint, Effect, FileSave, OutsideSpan, StoredFile, Task

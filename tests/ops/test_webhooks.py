@@ -1,11 +1,13 @@
 import base64
 
 import pytest
+from django.db.models.functions import Now
 from standardwebhooks import Webhook as Receiver
 
-from agentflow import action, engine
-from agentflow.ops import doctor, webhooks
-from agentflow.records.models import Webhook
+from agentflow import action, engine, outbox
+from agentflow.ops import doctor
+from agentflow.records.models import Message
+from tests.support.inline import deliver
 from tests.support.processes import until
 from tests.support.tables import publish
 
@@ -32,7 +34,7 @@ def test_each_kind_of_news_is_signed_as_the_standard_says(flows, heard):
     flows.crash_at("after_call")
     flows.start("flow").decide("approve")
     flows.advance(60)
-    webhooks.deliver()
+    deliver()
     kinds = sorted(news["type"] for news in heard())
     assert kinds == [
         *["approval.closed"] * 3,
@@ -42,7 +44,7 @@ def test_each_kind_of_news_is_signed_as_the_standard_says(flows, heard):
         "task.in_doubt",
     ]
     assert {"id": str(request.pk), "digest": request.digest}.items() <= heard()[0]["data"].items()
-    assert not Webhook.objects.exists()
+    assert not Message.objects.filter(channel="webhook").exists()
 
 
 def test_a_real_worker_tries_again_with_the_same_id(heard, endpoint, worker):
@@ -50,7 +52,7 @@ def test_a_real_worker_tries_again_with_the_same_id(heard, endpoint, worker):
     publish("INIT | task_received | | | @completed")
     engine.start("flow", {})
     worker(webhook_url=endpoint.url, webhook_secret=SECRET)
-    until(lambda: not Webhook.objects.exists())
+    until(lambda: not Message.objects.filter(channel="webhook").exists())
     assert [news["type"] for news in heard()] == ["task.completed"] * 2
     assert len({sent.headers["webhook-id"] for sent in endpoint.received}) == 1
 
@@ -59,8 +61,8 @@ def test_one_that_is_given_up_shows_on_the_dashboard(heard, endpoint, client, ca
     endpoint.answers(500)
     publish("INIT | task_received | | | @completed")
     engine.start("flow", {})
-    Webhook.objects.update(attempts=len(webhooks.WAITS))
-    assert (webhooks.deliver(), Webhook.objects.get().due_at) == (0, None)
+    Message.objects.filter(channel="webhook").update(created_at=Now() - outbox.GIVE_UP_AFTER)
+    assert (deliver(), Message.objects.filter(channel="webhook").get().due_at) == (0, None)
     client.force_login(cast.operator)
     assert "It answered 500" in client.get("/dashboard/").text
 
@@ -73,23 +75,23 @@ def two_tasks():
 def test_retry_after_holds_every_message_back(heard, endpoint):
     endpoint.answers(429, Retry_After="3600")
     two_tasks()
-    assert (webhooks.deliver(), webhooks.deliver(), len(endpoint.received)) == (0, 0, 1)
+    assert (deliver(), deliver(), len(endpoint.received)) == (0, 0, 1)
 
 
 def test_a_410_stops_delivery_until_the_address_changes(heard, endpoint, settings):
     endpoint.answers(410)
     for _ in range(2):
         two_tasks()
-        webhooks.deliver()
+        deliver()
     assert (len(endpoint.received), "410" in " ".join(doctor.webhooks())) == (1, True)
     settings.AGENTFLOW_WEBHOOK_URL += "/new"
     two_tasks()
-    assert webhooks.deliver() == 2
+    assert deliver() == 2
 
 
 def test_while_a_secret_is_rotated_both_verify(heard, endpoint, settings):
     new = "whsec_" + base64.b64encode(bytes(32)).decode()
     settings.AGENTFLOW_WEBHOOK_SECRET = f"{new},{SECRET}"
     two_tasks()
-    webhooks.deliver()
+    deliver()
     assert [Receiver(new).verify(sent.raw, dict(sent.headers)) for sent in endpoint.received] == heard() != []

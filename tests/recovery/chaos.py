@@ -1,4 +1,4 @@
-"""Orders on two workers, while workers are killed and frozen, the queue is emptied and PostgreSQL restarts.
+"""Orders on two workers, while workers and single processes are killed, workers frozen, the queue is emptied and PostgreSQL restarts.
 
 uv run python -m tests.recovery.chaos [--orders 1000] [--seed 1] [--seconds 900]
 """

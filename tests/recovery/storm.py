@@ -1,6 +1,7 @@
 """The chaos test itself. It plays the shop, the carrier, the operator and the bad luck."""
 
 import random
+import signal
 import time
 from collections import Counter
 from contextlib import ExitStack, suppress
@@ -9,14 +10,15 @@ import psutil
 from django.db import connection
 
 from agentflow import engine
+from agentflow.engine.worker.job_files import read_notes
 from agentflow.examples.models import Account, Product
 from agentflow.examples.order import ticket_desk
-from agentflow.machine import formats
 from agentflow.machine.errors import Conflict
+from agentflow.machine.tables import formats
 from agentflow.ops.demo.mailbox import Mailbox, serving
 from agentflow.records.models import Task, Worker
 from agentflow.records.verify import verify
-from tests.support.processes import RESPAWNING, Child, is_alive, until
+from tests.support.processes import RESPAWNING, Child, until
 from tests.support.tables import ORDER
 
 STOCK, CENTS, PRICE = 10**6, 10**9, 100
@@ -93,24 +95,51 @@ class Storm:
             engine.send_event(order, event, data={"tracking": order}, id="news")
 
     def deck(self):
-        return [*[self.kill] * 4, self.freeze, self.freeze, self.empty_queue, self.restart_postgresql]
+        return [
+            *[self.kill] * 2,
+            *[self.kill_one_process] * 3,
+            self.freeze,
+            self.freeze,
+            self.empty_queue,
+            self.restart_postgresql,
+        ]
 
     def victim(self):
-        return until(lambda: [worker for parent in self.parents for worker in parent.family()])
+        """One worker's main process, and then all its others."""
+
+        def families():
+            with suppress(psutil.NoSuchProcess):
+                mains = [main for parent in self.parents for main in psutil.Process(parent.pid).children()]
+                return [[main, *others] for main in mains if (others := main.children())]
+
+        return self.random.choice(until(families))
+
+    def signal(self, processes, how):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(how)
 
     def kill(self):
-        with suppress(psutil.NoSuchProcess):
-            self.random.choice(self.victim()).kill()
-            self.tally["workers killed"] += 1
+        """Sometimes its sweeper is spared, as when the kernel picks the biggest process."""
+        self.signal(self.victim()[: self.random.choice([1, None])], signal.SIGKILL)
+        self.tally["workers killed"] += 1
+
+    def kill_one_process(self):
+        """One that is in a job, if there is any."""
+        processes = self.victim()[1:]
+        folders = Worker.objects.filter(gone_at=None).values_list("folder", flat=True)
+        busy = {note.pid for folder in folders for note in read_notes(folder).values()}
+        self.signal(
+            [self.random.choice([p for p in processes if p.pid in busy] or processes)], signal.SIGKILL
+        )
+        self.tally["single processes killed"] += 1
 
     def freeze(self):
-        with suppress(psutil.NoSuchProcess):
-            worker = self.random.choice(self.victim())
-            worker.suspend()
-            self.tally["workers frozen"] += 1
-            # It may hold row locks that this process would wait on, so nothing else is done until it thaws.
-            time.sleep(LEASE + 1)
-            worker.resume()
+        self.signal(family := self.victim(), signal.SIGSTOP)
+        self.tally["workers frozen"] += 1
+        # It may hold row locks that this process would wait on, so nothing else is done until it thaws.
+        time.sleep(LEASE + 1)
+        self.signal(family, signal.SIGCONT)
 
     def empty_queue(self):
         self.sql("SELECT pgmq.purge_queue('agentflow')")
@@ -145,9 +174,8 @@ class Storm:
 
     def look_in_mailbox(self, effect):
         """As a careful operator would: "not sent" only once the sender is over, and has been for a second."""
-        workers = Worker.objects.filter(pk__in=[doubt.get("worker") for doubt in effect.doubts.values()])
-        alive = {process.pid for parent in self.parents for process in parent.family() if is_alive(process)}
-        if any(worker.pid in alive for worker in workers):
+        running = {doubt["worker"] for doubt in effect.doubts.values() if "worker" in doubt}
+        if running - set(Worker.objects.exclude(gone_at=None).values_list("pk", flat=True)):
             return
         if time.monotonic() - self.noticed.setdefault((effect.pk, effect.attempts), time.monotonic()) > 1:
             sent = any(

@@ -1,4 +1,4 @@
-"""A real worker is killed with SIGKILL at every named point, for every kind of effect and for its undo."""
+"""A real worker's process is killed with SIGKILL at every named point, for every kind of effect and for its undo."""
 
 import signal
 import time
@@ -7,17 +7,17 @@ from collections import Counter
 import pytest
 
 from agentflow import engine
-from agentflow.engine.faults import Point
+from agentflow.engine.execution.faults import Point
 from agentflow.examples.models import Report
 from agentflow.records.models import Effect, Task
 from agentflow.records.verify import verify
-from tests.support.processes import RESPAWNING, reaches, until
+from tests.support.processes import reaches, until
 from tests.support.provider import load_actions
 from tests.support.tables import one_step, publish
 
 
 @pytest.mark.parametrize("name", ["reads", "writes", "dedupes", "checked", "blind"])
-def test_a_kill_at_any_point_repeats_no_effect_and_leaves_no_task_stuck(name, spawn, provider, tmp_path):
+def test_a_kill_at_any_point_repeats_no_effect_and_leaves_no_task_stuck(name, worker, provider, tmp_path):
     load_actions("fault_actions")
     provider.deduplicates = name == "dedupes"
     rows = f"INIT | task_received | | | W\nW | done | | {name} | @compensate"
@@ -32,14 +32,7 @@ def test_a_kill_at_any_point_repeats_no_effect_and_leaves_no_task_stuck(name, sp
             {"url": provider.url, "die": die, "tombstone": str(tmp_path / f"died{n}")},
             thread_id=f"t{n}",
         )
-    spawn(
-        "worker",
-        "--concurrency=1",
-        command=RESPAWNING,
-        actions="tests.support.fault_actions",
-        lease_seconds=1,
-        test_faults=1,
-    )
+    worker("--concurrency=2", actions="tests.support.fault_actions", test_faults=1)
 
     asked = []
 
@@ -76,23 +69,23 @@ def test_a_provider_that_charges_and_drops_the_connection_is_charged_once(worker
     assert len(provider.requests) == 1
 
 
-def test_a_step_that_always_kills_its_worker_stops_and_says_why(spawn, provider):
+def test_a_step_that_always_kills_its_worker_stops_and_says_why(worker, provider):
     one_step("kill_worker", settings="max_retries: 2")
-    spawn("worker", command=RESPAWNING, actions="tests.support.provider_actions", lease_seconds=1)
+    worker("--concurrency=2")
     task = reaches(engine.start("flow", {"url": provider.url}), "failed")
     assert (task.reason, len(provider.requests)) == (
-        "WorkerLost: The worker that was running kill_worker stopped answering.",
+        "WorkerLost: The process that was running kill_worker was killed, perhaps for using too much memory.",
         3,
     )
 
 
-def test_with_default_settings_a_killed_workers_task_is_taken_over_within_20_seconds(worker, provider):
+def test_with_default_settings_a_task_on_a_lost_machine_is_taken_over_within_20_seconds(worker, provider):
     provider.script = ["hold"]
     one_step("charge")
     doomed = worker(lease_seconds=None)
     task = engine.start("flow", {"url": provider.url})
     until(lambda: provider.performed)
-    doomed.stop(signal.SIGKILL)
+    doomed.signal_all(signal.SIGSTOP)
     killed = time.monotonic()
     worker(lease_seconds=None)
     reaches(task, "completed")

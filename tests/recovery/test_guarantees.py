@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 from django.db import ProgrammingError, connection, transaction
+from django.db.models.functions import Now
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -18,10 +19,9 @@ from hypothesis.stateful import (
 )
 
 from agentflow import engine
-from agentflow.engine import faults
-from agentflow.engine.claiming import due_tasks
-from agentflow.engine.faults import Point
-from agentflow.engine.winding import LEFT_STANDING
+from agentflow.engine.children.compensation import LEFT_STANDING
+from agentflow.engine.execution import faults
+from agentflow.engine.execution.faults import Point
 from agentflow.machine.errors import Refused
 from agentflow.records.models import AuditEntry, Checkpoint, Effect, Span, Task
 from agentflow.records.verify import verify
@@ -198,7 +198,7 @@ class Guarantees(RuleBasedStateMachine):
         worker.die()
 
     def freeze(self):
-        due = self.pick(due_tasks().order_by("created_at"))
+        due = self.pick(Task.objects.filter(due_at__lte=Now()).order_by("created_at"))
         if due and (frozen := Frozen(due)).turn:
             self.frozen.append(frozen)
 

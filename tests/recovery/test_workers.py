@@ -3,7 +3,7 @@ import signal
 import socket
 import sys
 import time
-from uuid import uuid4
+from urllib.parse import urlsplit
 
 import pytest
 from celery import Celery
@@ -11,7 +11,7 @@ from django.db import connection
 
 from agentflow import engine
 from agentflow.celery import app
-from agentflow.engine.waking import JOB, line_to_broker
+from agentflow.engine.state.waking import JOB
 from agentflow.records.models import Task, Worker
 from agentflow.records.verify import verify
 from approvals.requests import open_request
@@ -33,7 +33,7 @@ def redis(tmp_path):
 
 
 @pytest.mark.parametrize("broker", ["pgmq", "redis"])
-def test_a_wake_up_through_the_broker_starts_the_work(request, worker, web, cast, provider, broker):
+def test_a_job_through_the_broker_starts_the_work(request, worker, web, cast, provider, broker):
     url = request.getfixturevalue("redis") if broker == "redis" else ""
     one_step("charge")
     child = worker(actions="tests.support.provider_actions,tests.support.no_sweep", broker_url=url)
@@ -44,60 +44,28 @@ def test_a_wake_up_through_the_broker_starts_the_work(request, worker, web, cast
     assert (child.stop(signal.SIGTERM), "WARNING" in child.output) == (0, False)
 
 
-def test_a_notice_through_the_broker_starts_the_task_that_it_names(worker, provider):
-    worker(actions="tests.support.provider_actions,tests.support.no_sweep")
-    with line_to_broker() as send:
-
-        def passed_over():
-            other, named = start(provider), start(provider)
-            send(named.pk)
-            reaches(named, "completed")
-            return Task.objects.filter(pk=other.pk, status="queued").first()
-
-        # A worker looks at all that is due when it starts, and after a notice that came too late.
-        other = until(passed_over)
-        send(None)
-        reaches(other, "completed")
-
-
-def test_a_notice_does_not_hide_tasks_that_were_waiting_for_room(worker, provider):
-    provider.script = ["hold"]
-    tasks = [start(provider), start(provider)]
-    worker("--concurrency", 1, actions="tests.support.provider_actions,tests.support.no_sweep")
-    until(lambda: provider.requests)
-    with line_to_broker() as send:
-        send(uuid4())
-    time.sleep(0.5)
-    provider.release.set()
-    assert [reaches(task, "completed", seconds=5).effects.get().attempts for task in tasks] == [1, 1]
-
-
-def test_no_intent_commits_while_the_system_refuses_a_thread_to_make_it(worker, provider):
-    task = start(provider, "charge_blindly")
-    child = worker(actions="tests.support.provider_actions,tests.support.no_threads")
-    assert reaches(task, "completed", "in_doubt").effects.values_list("status", "attempts")[0] == ("done", 1)
-    assert child.output.count("RuntimeError: can't start new thread") == 3
-
-
-def test_an_approval_is_accepted_at_once_and_the_task_goes_on_while_the_broker_hangs(
-    worker, web, cast, provider
+def test_an_approval_is_accepted_at_once_while_the_broker_hangs_and_its_task_says_why_it_waits(
+    worker, web, cast, provider, tmp_path
 ):
     publish("INIT | task_received | | | G\nG | approve | | charge | @completed")
     task = engine.start("flow", {"url": provider.url})
     approval = open_request(task)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"redis://127.0.0.1:{silent.getsockname()[1]}"
-        worker(broker_url=url)
+        worker("--concurrency", 1, broker_url=url)
         post = web(broker_url=url)
         answer = post(
             cast.approver, f"/approvals/{approval.pk}/decisions", decision="approve", digest=approval.digest
         )
         assert (answer.status_code, answer.elapsed.total_seconds() < 2) == (200, True)
+        until(lambda: "cannot reach the broker" in engine.why_waiting(Task.objects.get()).message)
+    with redis_server(tmp_path, port=urlsplit(url).port):
         reaches(task, "completed")
+        until(Worker.objects.alive().exists)
     assert len(provider.performed) == 1
 
 
-def test_two_workers_and_repeated_wake_ups_run_each_step_once(worker, provider):
+def test_two_workers_and_repeated_jobs_run_each_step_once(worker, provider):
     worker(), worker()
     tasks = [start(provider) for _ in range(30)]
     with Celery(set_as_current=False) as sender, app.connection_for_write() as broker:
@@ -108,17 +76,26 @@ def test_two_workers_and_repeated_wake_ups_run_each_step_once(worker, provider):
 
 
 @pytest.mark.parametrize("pool", ["prefork", "threads"])
-def test_celerys_own_command_runs_steps_on_any_pool(spawn, provider, pool):
-    celery = [sys.executable, "-m", "celery", "-A", "agentflow.celery", "worker", "-c", "2", "-P", pool]
-    spawn(command=celery, actions="tests.support.provider_actions")
-    provider.script = ["hold"]
-    assert reaches(start(provider, "charge_quickly"), "completed").effects.get().attempts == 1
+def test_celerys_own_command_runs_steps_on_any_pool_and_may_start_during_an_outage(
+    spawn, provider, postgres, pool
+):
+    task = start(provider)
+    connection.close()
+    connection.close_pool()
+    postgres.stop()
+    try:
+        celery = [sys.executable, "-m", "celery", "-A", "agentflow.celery", "worker", "-c", "2", "-P", pool]
+        child = spawn(command=celery, actions="tests.support.provider_actions")
+        until(lambda: "Cannot connect" in child.output)
+    finally:
+        postgres.start()
+    assert reaches(task, "completed").effects.get().attempts == 1
 
 
 def test_forked_workers_share_no_connection_to_a_projects_second_database(database, spawn):
     celery = [sys.executable, "-m", "celery", "-A", "agentflow.celery", "worker", "-c", "2", "-P", "prefork"]
     child = spawn(command=celery, actions="tests.support.second_database")
-    until(lambda: Worker.objects.count() == 2)
+    until(lambda: Worker.objects.exists() and len(child.pool()) == 2)
     with Celery(set_as_current=False) as sender, app.connection_for_write() as broker:
         for _ in range(2):
             sender.send_task("use_it_too", connection=broker, queue="agentflow")
@@ -141,7 +118,7 @@ def test_a_worker_killed_after_the_call_is_settled_by_the_check(worker, provider
     provider.script = ["hold"]
     task, first = start(provider), worker()
     until(lambda: provider.performed)
-    first.stop(signal.SIGKILL)
+    first.destroy(politely=False)
     worker()
     assert (reaches(task, "completed").effects.get().status, len(provider.requests)) == ("done", 1)
 
@@ -150,7 +127,7 @@ def test_a_frozen_worker_is_never_taken_for_dead_and_its_late_result_counts(work
     provider.script = ["hold_before"]
     task, frozen = start(provider), worker()
     until(lambda: provider.requests)
-    frozen.process.send_signal(signal.SIGSTOP)
+    frozen.signal_all(signal.SIGSTOP)
     # A restart closes the frozen worker's connection, which must not pass for its death.
     connection.close()
     connection.close_pool()
@@ -160,36 +137,49 @@ def test_a_frozen_worker_is_never_taken_for_dead_and_its_late_result_counts(work
     until(lambda: task.effects.get().checks >= 3)
     assert (reaches(task, "in_doubt", seconds=0).state, len(provider.requests)) == ("WORK", 1)
     provider.release.set()
-    frozen.process.send_signal(signal.SIGCONT)
+    frozen.signal_all(signal.SIGCONT)
     assert (reaches(task, "completed").effects.get().attempts, len(provider.performed)) == (1, 1)
 
 
-def test_a_worker_on_another_machine_is_known_dead_by_its_closed_connection(worker):
-    doomed = worker()
-    Worker.objects.update(process_space="elsewhere")
-    worker()
-    began = Worker.objects.get(pid=doomed.pid).seen_at
-    until(lambda: (Worker.objects.get(pid=doomed.pid).seen_at - began).total_seconds() > 1)
-    assert Worker.objects.alive().count() == 2
-    doomed.stop(signal.SIGKILL)
-    assert until(lambda: Worker.objects.exclude(gone_at=None).first()).pid == doomed.pid
-
-
-def test_an_overrun_is_fenced_and_frees_its_place(worker, provider):
+def test_a_worker_whose_sessions_are_dropped_is_not_taken_for_dead(worker, provider):
     provider.script = ["hold_before"]
+    task, frozen = start(provider), worker("--concurrency", 1)
+    until(lambda: provider.requests)
+    frozen.signal_all(signal.SIGSTOP)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        )
+    Worker.objects.update(process_space="elsewhere")
     worker("--concurrency", 1)
-    slow = reaches(start(provider, "charge_quickly"), "in_doubt")
-    assert "ran past its timeout of 0.5 s" in slow.reason
-    reaches(start(provider), "completed")
+    until(lambda: task.effects.get().checks >= 3)
+    assert (reaches(task, "in_doubt", seconds=0).state, Worker.objects.filter(gone_at=None).count()) == (
+        "WORK",
+        2,
+    )
     provider.release.set()
-    assert (reaches(slow, "completed").effects.get().attempts, len(provider.performed)) == (1, 2)
+    frozen.signal_all(signal.SIGCONT)
+    assert (reaches(task, "completed").effects.get().attempts, len(provider.performed)) == (1, 1)
 
 
-def test_sigterm_lets_the_step_in_flight_finish(worker, provider):
+@pytest.mark.parametrize("whom", ["the worker", "all its processes"])
+def test_sigterm_lets_the_step_in_flight_finish_and_begins_no_other(worker, provider, whom):
+    publish("INIT | task_received | | | A\nA | done | | charge_blindly | B\nB | done | | charge | @completed")
     provider.script = ["hold"]
-    task, child = start(provider, "charge_blindly"), worker()
+    task, child = engine.start("flow", {"url": provider.url}), worker("--concurrency", 2)
     until(lambda: provider.performed)
-    child.process.terminate()
+    child.process.terminate() if whom == "the worker" else child.signal_all(signal.SIGTERM)
     time.sleep(2)
     provider.release.set()
-    assert (child.process.wait(20), reaches(task, "completed", seconds=0).effects.get().attempts) == (0, 1)
+    assert (child.process.wait(20), reaches(task, "queued", seconds=0).state) == (0, "B")
+    assert (task.effects.get().attempts, child.family()) == (1, [])
+
+
+def test_the_default_broker_connects_with_the_databases_own_options():
+    with app.connection_for_write() as broker:
+        asked = broker.connection.queues.pool.connection()
+        with asked as database:
+            assert (
+                database.info.get_parameters()["keepalives_idle"],
+                database.execute("SHOW synchronous_commit").fetchone(),
+            ) == ("10", ("off",))

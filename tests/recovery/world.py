@@ -56,11 +56,11 @@ class World:
         reserve = action(emits="done", effect="database")(self._named("reserve", self._write))
         reserve.undo(lambda step, result: self._write(step, "reserve.undo"))
 
-        @action(emits="done", needs_approval=True, cost=1)
+        @action(emits="done", needs_approval=True, settle=30, cost=1)
         def pay(step, amount: int):
             return self._call(step, "pay", amount)
 
-        notify = action(emits="done", effect="idempotent")(self._named("notify", self._call))
+        notify = action(emits="done", effect="idempotent", settle=30)(self._named("notify", self._call))
         action(emits="done")(self._named("mail", self._call))
         for made in (pay, notify):
             made.undo(lambda step, result, name=made.name, **_: self._call(step, f"{name}.undo"))

@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 from agentflow import action
-from agentflow.engine import faults
+from agentflow.engine.execution import faults
 from agentflow.examples.models import Report
 from tests.support.provider_actions import call
 

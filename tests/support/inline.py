@@ -1,8 +1,13 @@
 """Running the engine in the test's own thread, with time moved by backdating rows."""
 
-from agentflow.engine import claiming, steps
+from django.db import transaction
+
+from agentflow import outbox
+from agentflow.engine.execution import steps
+from agentflow.engine.execution.intents import Intents
+from agentflow.engine.state.locking import lock_first
 from agentflow.records import checkpoints
-from agentflow.records.models import Task
+from agentflow.records.models import Message, Task
 from agentflow.testing.flows import InlineWorker
 from agentflow.testing.time_travel import backdate
 from approvals.decisions import decide
@@ -17,16 +22,29 @@ def run(task=None):
     return task and Task.objects.get(pk=task.pk)
 
 
+def deliver():
+    """Give each backlog of the outbox its turns, and return how many messages were sent or dropped."""
+    unsent = Message.objects.filter(sent_at=None)
+    before = unsent.count()
+    for backlog in outbox.due_backlogs():
+        while outbox.take_turn(backlog):
+            pass
+    return before - unsent.count()
+
+
 class Frozen:
     """A worker that has committed a task's next intent, and stands just short of the call."""
 
     def __init__(self, task):
         self.worker = InlineWorker()
-        self.turn = claiming.claim_alone(self.worker.worker_id, task.pk)
+        with transaction.atomic():
+            update = lock_first(Task.objects.filter(pk=task.pk))
+            self.turn = Intents(self.worker).next(update)
+            update.commit()
 
     def thaw(self):
         """Make the attempt. Returns the next, if the same write began one."""
-        self.turn = steps.take(self.worker, self.turn)
+        self.turn = steps.run_step(self.worker, self.turn)
         return self.turn
 
 

@@ -1,5 +1,5 @@
-"""Loaded as an actions module, this stops a worker sweeping, so that only a wake-up starts work."""
+"""Loaded as an actions module, this stops a worker sending jobs to itself, so that only a caller's job starts work."""
 
-from agentflow.engine import runner
+from agentflow.engine.worker.dispatch import Dispatcher
 
-runner.SWEEP_SECONDS = 3600
+Dispatcher._queues_with_work = lambda self: []

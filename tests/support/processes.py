@@ -63,6 +63,12 @@ def is_alive(process):
     return False
 
 
+def is_leader(process):
+    with suppress(ProcessLookupError):
+        return is_alive(process) and os.getpgid(process.pid) == process.pid
+    return False
+
+
 class Child:
     def __init__(self, log, command, cwd=ROOT, **variables):
         self.log, self.seen = log, set()
@@ -95,6 +101,15 @@ class Child:
         self.passwords = dict(re.findall(r"^  (\w+) +([0-9a-f]{16})", self.output, re.M))
         return self
 
+    def signal_all(self, how):
+        for process in [psutil.Process(self.pid), *self.family()]:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(how)
+
+    def pool(self):
+        """Its pool's processes, each of which leads a process group."""
+        return [each for each in psutil.Process(self.pid).children() if is_leader(each)]
+
     def stop(self, how=signal.SIGINT):
         self.family()
         self.process.send_signal(how)
@@ -103,10 +118,11 @@ class Child:
     def destroy(self, politely):
         if politely and self.process.poll() is None:
             self.stop()
-        for process in self.family():
+        family = self.family()
+        self.process.kill()
+        for process in family:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        self.process.kill()
         self.process.wait()
 
 

@@ -101,34 +101,6 @@ async def query_read_store_and_ask_async(step, url: str):
     return await asyncio.to_thread(call, url, step.key)
 
 
-@action(emits="done", timeout=1)
-def count_quickly(step):
-    return {"workers": Worker.objects.count()}
-
-
-@action(emits="done", timeout=1)
-async def count_quickly_async(step):
-    return {"workers": await Worker.objects.acount()}
-
-
-@action(emits="done", effect="database", timeout=1)
-def save_quickly(step):
-    step.store.put("saved", step.thread_id, True)
-
-
-@action(emits="done", timeout=0.5)
-def overrun_query_and_ask(step, url: str):
-    time.sleep(1)
-    Worker.objects.count()
-    return call(url, step.key)
-
-
-@action(emits="done", effect="idempotent", key_ttl=8, timeout=2)
-def query_and_ask_again(step, url: str):
-    Worker.objects.count()
-    return call(url, step.key)
-
-
 @action(emits="done", effect="none")
 def read_store_on_a_thread(step):
     with ThreadPoolExecutor(1) as thread:

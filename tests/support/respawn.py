@@ -9,7 +9,7 @@ from django.core.management import call_command
 if __name__ == "__main__":
     os.environ["DJANGO_SETTINGS_MODULE"] = "agentflow.settings"
     django.setup()
-    for module in ("cel", "celery.apps.worker", "celery.worker.consumer", "kombu.transport.pgmq"):
+    for module in ("celery.apps.worker", "celery.worker.consumer", "kombu.transport.pgmq"):
         __import__(module)
     while True:
         if os.fork() == 0:

@@ -3,9 +3,9 @@ from pathlib import Path
 from textwrap import dedent
 
 from agentflow import engine
-from agentflow.machine import formats
-from agentflow.machine.actions import registry
-from agentflow.machine.program import Program
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.tables import formats
+from agentflow.machine.tables.program import Program
 
 REPORT = Path(str(files("agentflow.examples.report") / "report.yaml"))
 ORDER = Path(str(files("agentflow.examples.order") / "order.yaml"))

@@ -31,15 +31,15 @@ def make_tasks():
     from django.utils import timezone
 
     from agentflow import NotPerformed, engine
-    from agentflow.engine import performing
-    from agentflow.engine.pruning import prune_tasks
+    from agentflow.engine.commands.pruning import prune_tasks
+    from agentflow.engine.execution import call_action
     from agentflow.records.models import Worker
     from tests.support.cast import make_cast
     from tests.support.inline import Frozen, answer, run
     from tests.support.tables import publish
     from tests.upgrade.actions import trouble
 
-    performing.MAX_FRAMES = 0  # Or tracebacks would hold this machine's paths.
+    call_action.MAX_FRAMES = 0  # Or tracebacks would hold this machine's paths.
     cast = make_cast()
     publish(ROWS, SETTINGS)
 

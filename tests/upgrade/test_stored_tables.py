@@ -11,7 +11,7 @@ from agentflow import action, engine
 from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role
 from agentflow.machine.errors import Conflict, Forbidden
-from agentflow.machine.snapshot import Snapshot
+from agentflow.machine.runtime.snapshot import Snapshot
 from agentflow.ops import doctor
 from agentflow.records.models import Draft, Workflow
 from agentflow.records.verify import verify

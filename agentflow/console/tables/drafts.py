@@ -7,12 +7,12 @@ from django.db import transaction
 
 from agentflow import engine
 from agentflow.accounts.roles import User
-from agentflow.engine.commands.publish import Published
+from agentflow.engine import Published
+from agentflow.machine.data.values import Data, dumps
 from agentflow.machine.errors import Conflict, TooLarge
-from agentflow.machine.formats import MAX_FILE_BYTES, Source
-from agentflow.machine.program import Program
-from agentflow.machine.table import MAX_ROWS, Table
-from agentflow.machine.values import Data, dumps
+from agentflow.machine.tables.formats import MAX_FILE_BYTES, Source
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.table import MAX_ROWS, Table
 from agentflow.records.models import Draft, Workflow
 from agentflow.records.models.workflow import program_of
 

@@ -10,11 +10,11 @@ from agentflow.console import diagram
 from agentflow.console.tables import drafts, fields
 from agentflow.console.tables.review import differences, review
 from agentflow.machine import events
-from agentflow.machine.actions import registry
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.data.values import Data, digest
 from agentflow.machine.errors import Conflict, Refused
-from agentflow.machine.findings import Finding
-from agentflow.machine.table import ANY_STATE, CHECKPOINT, ENDINGS, TOOL
-from agentflow.machine.values import Data, digest
+from agentflow.machine.tables.findings import Finding
+from agentflow.machine.tables.table import ANY_STATE, CHECKPOINT, ENDINGS, TOOL
 from agentflow.pages.views import is_partial, status_of
 from agentflow.records.models import Workflow
 

@@ -10,10 +10,10 @@ from typing import Any
 from django.http import QueryDict
 
 from agentflow.machine import events
-from agentflow.machine.formats.cells import write_cell
-from agentflow.machine.program import Kind, Program
-from agentflow.machine.table import TOOL
-from agentflow.machine.values import Data
+from agentflow.machine.data.values import Data
+from agentflow.machine.tables.formats.cells import write_cell
+from agentflow.machine.tables.program import Kind, Program
+from agentflow.machine.tables.table import TOOL
 
 COLUMNS = ("state", "event", "guard", "action", "next", "with", "set", "notes")
 # Where an empty list differs from leaving the field empty.

@@ -9,10 +9,10 @@ from django.shortcuts import redirect, render
 
 from agentflow.console.tables import drafts
 from agentflow.console.tables.fields import COLUMNS
-from agentflow.machine import formats
+from agentflow.machine.data.values import Data
 from agentflow.machine.errors import Conflict, Invalid, Refused
-from agentflow.machine.findings import BadTable
-from agentflow.machine.values import Data
+from agentflow.machine.tables import formats
+from agentflow.machine.tables.findings import BadTable
 from agentflow.pages.views import status_of
 from agentflow.records.models import Workflow
 

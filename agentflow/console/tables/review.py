@@ -6,14 +6,14 @@ from difflib import unified_diff
 
 from pydantic import ValidationError
 
-from agentflow.engine.commands.publish import findings_for
-from agentflow.machine import formats
-from agentflow.machine.actions import registry
-from agentflow.machine.findings import BadTable, Finding
-from agentflow.machine.formats.export import write_yaml
-from agentflow.machine.program import Program
-from agentflow.machine.table import MAX_ROWS, Row, StateSettings, Table
-from agentflow.machine.values import Data
+from agentflow.engine import findings_for
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.data.values import Data
+from agentflow.machine.tables import formats
+from agentflow.machine.tables.findings import BadTable, Finding
+from agentflow.machine.tables.formats.export import write_yaml
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.table import MAX_ROWS, Row, StateSettings, Table
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from agentflow.console import diagram
 from agentflow.console.commands import ObjectField
 from agentflow.console.tables.versions import choose
 from agentflow.machine import events
+from agentflow.machine.data.values import Data, plain_object
 from agentflow.machine.errors import Invalid, Refused
 from agentflow.machine.events import Event
-from agentflow.machine.findings import BadTable
-from agentflow.machine.simulation import Simulation
-from agentflow.machine.values import Data, plain_object
+from agentflow.machine.runtime.simulation import Simulation
+from agentflow.machine.tables.findings import BadTable
 from agentflow.pages.views import status_of
 from agentflow.records.models import Workflow
 

@@ -12,13 +12,13 @@ from django.utils.http import content_disposition_header
 from agentflow.console import diagram
 from agentflow.console.tables import drafts
 from agentflow.console.tables.review import Review, differences, review
-from agentflow.engine.commands.command import require_reason
-from agentflow.machine import derived
-from agentflow.machine.actions import registry
+from agentflow.engine import require_reason
+from agentflow.machine.actions.registration import registry
 from agentflow.machine.errors import Invalid, NotFound, Refused
-from agentflow.machine.findings import BadTable
-from agentflow.machine.formats.export import FORMATS, write_yaml
-from agentflow.machine.program import Program
+from agentflow.machine.tables import derived
+from agentflow.machine.tables.findings import BadTable
+from agentflow.machine.tables.formats.export import FORMATS, write_yaml
+from agentflow.machine.tables.program import Program
 from agentflow.pages.views import status_of
 from agentflow.records.models import Workflow, WorkflowVersion
 from agentflow.records.models.workflow import program_of

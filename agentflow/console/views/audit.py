@@ -13,8 +13,8 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from agentflow.accounts.access import Right, require
+from agentflow.machine.data.text import spell_out
 from agentflow.machine.errors import Invalid
-from agentflow.machine.text import spell_out
 from agentflow.pages import paging
 from agentflow.pages.views import english_page
 from agentflow.records.models import AuditEntry

@@ -8,14 +8,14 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
+from agentflow import engine
 from agentflow.accounts.access import Right, readable_tasks, require
 from agentflow.accounts.roles import User
-from agentflow.console import commands, health
+from agentflow.console import commands
 from agentflow.console.filters import TaskFilter
-from agentflow.engine.commands import batch as batches
-from agentflow.machine.actions import registry
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Invalid, Refused
-from agentflow.machine.values import storable_text
 from agentflow.pages import paging
 from agentflow.pages.views import english_page, live, status_of
 from agentflow.records.models import STANDING, Batch, Effect, ItemStatus, Task, Worker
@@ -38,7 +38,7 @@ def new_batch(request: HttpRequest) -> HttpResponse:
     if not tasks.exists():
         raise Invalid("No task is selected. Go back, and tick some or choose all that match.")
     return redirect(
-        "agentflow:batch", batches.preview_batch(request.POST.get("command", ""), tasks, by=user).pk
+        "agentflow:batch", engine.preview_batch(request.POST.get("command", ""), tasks, by=user).pk
     )
 
 
@@ -50,7 +50,7 @@ def batch(request: HttpRequest, batch_id: UUID) -> HttpResponse:
     if request.method != "POST":
         return live(request, "agentflow/console/batch.html", _details(request, batch_id))
     try:
-        batches.start_batch(batch_id, reason=request.POST.get("reason", ""), by=user)
+        engine.start_batch(batch_id, reason=request.POST.get("reason", ""), by=user)
     except Refused as refusal:
         context = _details(request, batch_id) | {"refusal": refusal}
         return render(request, "agentflow/console/batch.html", context, status=status_of(refusal))
@@ -58,19 +58,21 @@ def batch(request: HttpRequest, batch_id: UUID) -> HttpResponse:
 
 
 def _details(request: HttpRequest, batch_id: UUID) -> dict[str, Any]:
-    found = batches.find_batch(batch_id)
+    found = engine.find_batch(batch_id)
     items = found.items.select_related("task__workflow").defer("task__base")
     if request.GET.get("status") in ItemStatus.values:
         items = items.filter(status=request.GET["status"])
     shown, cursor = paging.after(items, "id", request.GET.get("cursor", ""), PAGE_SIZE)
-    counts = batches.progress(found)
+    counts = engine.batch_progress(found)
     return {
         "batch": found,
         "counts": counts,
         "finished": counts["done"] + counts["refused"],
         "items": shown,
         "cursor": cursor,
-        "no_worker": counts["pending"] and not Worker.objects.alive().exists() and health.NO_WORKER,
+        "no_worker": counts["pending"]
+        and not Worker.objects.answering().exists()
+        and engine.why_no_worker("", []),
     } | ({} if found.started_at else _preview(request, found))
 
 

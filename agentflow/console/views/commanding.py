@@ -10,8 +10,7 @@ from django.views.decorators.http import require_http_methods
 from agentflow.accounts.access import Right, readable_task, require
 from agentflow.console import timeline
 from agentflow.console.commands import Command, Resolve, preview_of
-from agentflow.engine.change import locked
-from agentflow.engine.commands.command import why_not
+from agentflow.engine import locked, why_not
 from agentflow.machine.errors import Conflict, Invalid, Refused
 from agentflow.pages.views import english_page, is_partial, status_of
 from agentflow.records.models import Task

@@ -46,7 +46,7 @@ def home(request: HttpRequest) -> HttpResponse:
 @require_safe
 def dashboard(request: HttpRequest) -> HttpResponse:
     require(request.user, Right.READ_ALL)
-    period, workers = Period(_period_name(request)), list(Worker.objects.alive().order_by("started_at"))
+    period, workers = Period(_period_name(request)), list(Worker.objects.answering().order_by("started_at"))
     failed = (
         TaskFilter(view="failed")
         .apply(Task.objects.all())

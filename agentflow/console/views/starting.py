@@ -15,12 +15,12 @@ from agentflow.accounts.roles import User
 from agentflow.actions import llm
 from agentflow.console import diagram
 from agentflow.console.commands import ObjectField
-from agentflow.machine.actions import registry
-from agentflow.machine.delta import patch
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.data.delta import patch
+from agentflow.machine.data.values import Data
 from agentflow.machine.errors import Invalid, Refused
-from agentflow.machine.inputs import expected_input
-from agentflow.machine.program import Program
-from agentflow.machine.values import Data
+from agentflow.machine.runtime.inputs import expected_input
+from agentflow.machine.tables.program import Program
 from agentflow.pages import inputs
 from agentflow.pages.views import english_page, status_of
 from agentflow.records.models import Checkpoint, Workflow

@@ -6,7 +6,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from agentflow.accounts.namespaces import readable_items, require_reading
-from agentflow.machine.values import Data
+from agentflow.machine.data.values import Data
 from agentflow.pages import paging
 from agentflow.pages.views import english_page
 from agentflow.records.store import find, writes_to

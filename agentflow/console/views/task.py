@@ -11,18 +11,19 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
 from agentflow.accounts.access import Right, may, readable_task
-from agentflow.console import commands, diagram, health
+from agentflow.console import commands, diagram
 from agentflow.console.banner import banner_for, recoverability
 from agentflow.console.timeline import timeline
 from agentflow.console.waterfall import outside_waterfall, own_waterfall
-from agentflow.engine.commands.command import why_not
+from agentflow.engine import why_not, why_waiting
+from agentflow.machine.data.values import digest
 from agentflow.machine.errors import NotFound
-from agentflow.machine.snapshot import RESUMABLE
-from agentflow.machine.values import digest
+from agentflow.machine.runtime.snapshot import RESUMABLE
 from agentflow.pages import diffs, files, paging
 from agentflow.pages.views import View, english_page, is_partial, live
 from agentflow.records import checkpoints, evidence
 from agentflow.records.models import Status, Task
+from agentflow.records.models.span import KILLED
 from agentflow.records.verify import verify_task
 from approvals import audience
 from approvals.models import RequestStatus
@@ -43,14 +44,14 @@ def about_task(view: Callable[..., HttpResponse]) -> View:
 
 @about_task
 def overview(request: HttpRequest, task: Task) -> HttpResponse:
-    obstacle = health.obstacle(task)
+    wait = why_waiting(task)
     family = task.children.values_list("status").annotate(Count("id")).order_by("status")
     counts = dict(family) if task.child_count else {}
-    seen = digest([task.updated_at.isoformat(), obstacle, counts])[:16]
+    seen = digest([task.updated_at.isoformat(), wait and wait.message, counts])[:16]
     if is_partial(request) and request.GET.get("seen") == seen:
         return HttpResponse(status=204)
     snapshot = checkpoints.current(task)
-    banner = banner_for(task, snapshot, obstacle)
+    banner = banner_for(task, snapshot, wait)
     votes = ("decisions__by", "decisions__delegate")
     requests = list(
         task.approval_requests.prefetch_related(*votes).defer("subject").order_by("-created_at")[:LATEST]
@@ -65,6 +66,8 @@ def overview(request: HttpRequest, task: Task) -> HttpResponse:
     context = {
         "seen": seen,
         "banner": banner,
+        "wait": wait,
+        "killed": task.spans.filter(failed=True, name__endswith=KILLED).order_by("started_at").last(),
         "recoverability": recoverability(task, snapshot),
         "preview": offers_retry and commands.preview_of(commands.Retry(task, request.user)),
         "approval": approval,

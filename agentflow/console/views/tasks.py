@@ -4,7 +4,7 @@ from django.views.decorators.http import require_safe
 
 from agentflow.accounts.access import readable_tasks
 from agentflow.console.filters import VIEWS, TaskFilter
-from agentflow.engine.commands.batch import MAX_TASKS
+from agentflow.engine import MAX_BATCH
 from agentflow.pages import paging
 from agentflow.pages.views import english_page, live
 from agentflow.records.models import Status, Workflow
@@ -36,8 +36,8 @@ def tasks(request: HttpRequest) -> HttpResponse:
         "tasks": shown,
         "cursor": cursor,
         "wanted": wanted,
-        "count": matching.values("pk")[: MAX_TASKS + 1].count(),
-        "most": MAX_TASKS,
+        "count": matching.values("pk")[: MAX_BATCH + 1].count(),
+        "most": MAX_BATCH,
         "views": {name: title for name, (title, _) in VIEWS.items()},
         "chips": [(name, value, _without(request, name)) for name, value in chips.items()],
         "kept": chips | {"view": wanted.view or ""},

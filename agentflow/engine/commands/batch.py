@@ -6,25 +6,23 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.contrib.auth.base_user import AbstractBaseUser
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import transaction
 from django.db.models import Count, QuerySet
 from django.db.models.functions import Now
 
 from agentflow.engine.commands.command import require_reason, why_not
 from agentflow.engine.commands.retry import retry
 from agentflow.engine.commands.stop import cancel, compensate
+from agentflow.engine.state.each_row import each_row
+from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Conflict, Invalid, NotFound, Refused, TooLarge
-from agentflow.machine.values import storable_text
 from agentflow.records import audit
 from agentflow.records.models import Batch, BatchItem, ItemStatus, Task
-from agentflow.records.prepared import Prepared
+from agentflow.records.outages import is_outage
 
 COMMANDS: dict[str, Callable[..., Task]] = {"retry": retry, "cancel": cancel, "compensate": compensate}
-MAX_TASKS = 10_000
+MAX_BATCH = 10_000
 KEEP_PREVIEWS = timedelta(days=1)
-EVERY_SECONDS = 0.25
-# Between these a worker notices that it has been asked to stop.
-AT_A_TIME = 100
 
 logger = logging.getLogger(__name__)
 
@@ -35,9 +33,9 @@ def preview_batch(command: str, tasks: QuerySet[Task], *, by: AbstractBaseUser |
     if command not in COMMANDS:
         raise Invalid(f"command must be {' or '.join(COMMANDS)}.")
     needed = ("status", "recoverable", "ended_at", "goal", "sequence")
-    found = list(tasks.select_related(None).defer(None).only(*needed).order_by("created_at")[: MAX_TASKS + 1])
-    if len(found) > MAX_TASKS:
-        raise TooLarge(f"More than {MAX_TASKS:,} tasks match, which is the limit. Narrow the filter.")
+    found = list(tasks.select_related(None).defer(None).only(*needed).order_by("created_at")[: MAX_BATCH + 1])
+    if len(found) > MAX_BATCH:
+        raise TooLarge(f"More than {MAX_BATCH:,} tasks match, which is the limit. Narrow the filter.")
     Batch.objects.filter(started_at=None, created_at__lt=Now() - KEEP_PREVIEWS).delete()
     batch = Batch.objects.create(command=command, by_id=by.pk if by else None)
     items = (
@@ -66,28 +64,27 @@ def find_batch(batch_id: UUID, among: QuerySet[Batch] | None = None) -> Batch:
     raise NotFound("There is no such batch. A preview that is never started is kept for a day.")
 
 
-def progress(batch: Batch) -> dict[str, int]:
+def batch_progress(batch: Batch) -> dict[str, int]:
     counts = dict.fromkeys(ItemStatus.values, 0) | dict(
         batch.items.values_list("status").annotate(Count("id"))
     )
     return counts | {"total": sum(counts.values())}
 
 
-_pending = Prepared(lambda: BatchItem.objects.filter(status=ItemStatus.PENDING).order_by("id"))
-
-
 def work_through_batches() -> int:
     """A task's command and its result commit together, so a crash neither repeats nor skips one."""
-    if not _pending.exists():
-        return 0
-    pending = _pending.build().select_related("batch__by")
-    for count in range(AT_A_TIME):
-        with transaction.atomic():
-            if (item := pending.select_for_update(skip_locked=True, of=["self"]).first()) is None:
-                return count
+
+    def work(pending: QuerySet[BatchItem]) -> bool:
+        if (
+            item := pending.select_related("batch__by")
+            .select_for_update(skip_locked=True, of=["self"])
+            .first()
+        ):
             item.status, item.message = _carry_out(item)
             item.save(update_fields=["status", "message"])
-    return AT_A_TIME
+        return item is not None
+
+    return each_row(BatchItem.objects.filter(status=ItemStatus.PENDING).order_by("id"), work)
 
 
 def _with_status(item: BatchItem) -> BatchItem:
@@ -99,9 +96,9 @@ def _carry_out(item: BatchItem) -> tuple[ItemStatus, str]:
     batch = item.batch
     try:
         task = COMMANDS[batch.command](item.task_id, reason=batch.reason, by=batch.by, sequence=item.sequence)
-    except (OperationalError, InterfaceError):
-        raise
     except Exception as error:
+        if is_outage(error):
+            raise
         if not isinstance(error, Refused):
             logger.exception("A batch could not %s a task.", batch.command)
         return ItemStatus.REFUSED, storable_text(str(error))

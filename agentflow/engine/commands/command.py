@@ -1,34 +1,30 @@
 """What an operator's commands share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from uuid import UUID
 
-from agentflow.engine.change import Change, locked
+from django_fsm import can_proceed
+
+from agentflow.engine.state.locking import locked
+from agentflow.engine.state.update import TaskUpdate
 from agentflow.machine.errors import Conflict, Invalid, TooLarge
-from agentflow.records.models import Status, Task
+from agentflow.records.models import Task
 
 MAX_REASON = 2000
 
-_COMPENSABLE = (Status.FAILED, Status.COMPLETED, Status.CANCELLED, Status.COMPENSATION_FAILED)
-
-
-def _could_go_on(task: Task) -> bool:
-    return not (task.ended_at or task.goal)
-
-
-# When each command may be given. Buttons and previews ask here too.
-_MOMENTS: dict[str, tuple[Callable[[Task], bool], str]] = {
-    "retry": (lambda task: task.recoverable, "Only a recoverable failed task can be retried"),
-    "cancel": (_could_go_on, "Only a task that could still go on can be cancelled"),
-    "compensate": (
-        lambda task: task.status in _COMPENSABLE,
-        "Only a failed, completed or cancelled task can be compensated",
-    ),
-    "rerun": (lambda task: task.is_terminal, "Only a task that has ended for good can be run again"),
-    "acknowledge": (lambda task: task.is_terminal, "Only the flags of a task that has ended can be cleared"),
-    "event": (_could_go_on, "Only a task that could still go on takes events"),
+# The transition of the task's status that each command needs.
+_TRANSITIONS = {
+    "retry": "retry",
+    "cancel": "request_cancel",
+    "compensate": "request_compensation",
+    "rerun": "rerun",
+    "acknowledge": "acknowledge",
+    "event": "receive_event",
 }
+_status: Any = Task._meta.get_field("status")
+_RULES = {each.name: each.custom.get("rule") for each in _status.get_all_transitions(Task)}
 
 
 def require_reason(reason: str) -> None:
@@ -39,29 +35,28 @@ def require_reason(reason: str) -> None:
 
 
 @contextmanager
-def commanded(task: Task | UUID | str, reason: str, sequence: int | None) -> Iterator[Change]:
+def commanded(task: Task | UUID | str, reason: str, sequence: int | None) -> Iterator[TaskUpdate]:
     """`sequence` is the checkpoint that the caller saw, if it says."""
     require_reason(reason)
-    with locked(task) as change:
-        change.expect_sequence(sequence)
-        yield change
+    with locked(task) as update:
+        update.expect_sequence(sequence)
+        yield update
 
 
-def require_moment(command: str, task: Task) -> None:
+def require_status(command: str, task: Task) -> None:
     if why := why_not(command, task):
         raise Conflict(why)
 
 
 def why_not(command: str, task: Task) -> str:
     """Nothing, if the task's status allows the command."""
-    allows, rule = _MOMENTS[command]
-    if task.pruned_at and allows(task):
-        return "This task has been pruned, so its input and effects are no longer known."
-    if allows(task):
-        return ""
+    if can_proceed(getattr(task, _TRANSITIONS[command])):
+        return "This task has been pruned, so its input and effects are no longer known." * bool(
+            task.pruned_at
+        )
     status = task.get_status_display().lower()
     if task.status == "failed":
         status += ", and recoverable" if task.recoverable else " for good"
     elif task.goal and not task.is_terminal:
         status = f"on its way to being {'cancelled' if task.goal == 'cancel' else 'compensated'}"
-    return f"{rule}, and this one is {status}."
+    return f"{_RULES[_TRANSITIONS[command]]}, and this one is {status}."

@@ -1,15 +1,21 @@
-"""Holding back one action in every task, while its provider is down."""
+"""Holding back one action in every task: pausing it, or limiting how much of it runs."""
+
+from dataclasses import asdict
+from functools import partial
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import transaction
+from django.db.models.functions import Now
 
 from agentflow.engine.commands.command import require_reason
-from agentflow.engine.waking import wake_workers
-from agentflow.machine.actions import registry
+from agentflow.engine.effects.limits import limits_of
+from agentflow.engine.state.waking import wake_workers
+from agentflow.machine.actions.limits import Limits
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import NotFound, did_you_mean
-from agentflow.machine.values import storable_text
 from agentflow.records import audit
-from agentflow.records.models import Pause, Worker
+from agentflow.records.models import Limit, Pause, Worker
 
 
 @transaction.atomic
@@ -28,13 +34,43 @@ def resume(action: str, *, reason: str, by: AbstractBaseUser | None = None) -> N
     _require_known(action)
     if Pause.objects.filter(action=action).delete()[0]:
         audit.record_system(by, "resume", action, comment=reason)
-        transaction.on_commit(wake_workers)
+        transaction.on_commit(partial(wake_workers, action))
+
+
+@transaction.atomic
+def set_limits(
+    action: str,
+    *,
+    concurrency: int | None = None,
+    rate: str | None = None,
+    reason: str,
+    by: AbstractBaseUser | None = None,
+) -> None:
+    """They replace both of the limits in the action's code. None means no limit."""
+    require_reason(reason)
+    _require_known(action)
+    new, old = Limits(concurrency, (rate or "").strip()), limits_of(action)
+    if new != old:
+        details = {"by": audit.actor_name(by), "reason": storable_text(reason), "at": Now()}
+        Limit.objects.update_or_create(action=action, defaults=asdict(new) | details)
+        audit.record_system(by, "limit", action, before=asdict(old), after=asdict(new), comment=reason)
+
+
+@transaction.atomic
+def reset_limits(action: str, *, reason: str, by: AbstractBaseUser | None = None) -> None:
+    """Go back to the limits in the action's code."""
+    require_reason(reason)
+    _require_known(action)
+    old = limits_of(action)
+    if Limit.objects.filter(action=action).delete()[0]:
+        after = asdict(limits_of(action))
+        audit.record_system(by, "reset_limit", action, before=asdict(old), after=after, comment=reason)
 
 
 def known_actions() -> set[str]:
-    """Those of this process and of running workers, and any that is paused."""
-    paused = Pause.objects.values_list("action", flat=True)
-    return {*registry, *paused}.union(*(worker.actions for worker in Worker.objects.alive()))
+    """Those of this process and of running workers, and any that is paused or limited."""
+    held = Pause.objects.values_list("action", flat=True).union(Limit.objects.values_list("action"))
+    return {*registry, *held}.union(*(worker.actions for worker in Worker.objects.answering()))
 
 
 def _require_known(action: str) -> None:

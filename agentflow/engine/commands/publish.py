@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import transaction
 
-from agentflow.engine import child_only, gates
-from agentflow.machine.actions import registry
+from agentflow.engine.commands import child_only
+from agentflow.engine.state import gates
+from agentflow.machine.actions.registration import registry
 from agentflow.machine.checks import check
+from agentflow.machine.checks.weakening import weakenings
+from agentflow.machine.data.values import digest
 from agentflow.machine.errors import did_you_mean
-from agentflow.machine.findings import BadTable, Finding, locate
-from agentflow.machine.formats import Source
-from agentflow.machine.program import Program
-from agentflow.machine.sources import groups_in
-from agentflow.machine.table import Table
-from agentflow.machine.values import digest
-from agentflow.machine.weakening import weakenings
+from agentflow.machine.tables.findings import BadTable, Finding, locate
+from agentflow.machine.tables.formats import Source
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.sources import groups_in
+from agentflow.machine.tables.table import Table
 from agentflow.records import audit
 from agentflow.records.models import Workflow, WorkflowVersion
 from agentflow.records.models.workflow import program_of

@@ -4,10 +4,10 @@ from typing import Any
 
 from django.contrib.auth.base_user import AbstractBaseUser
 
-from agentflow.engine.commands.command import commanded, require_moment
-from agentflow.engine.commands.start import Kin, start_once
+from agentflow.engine.commands.command import commanded, require_status
+from agentflow.engine.commands.start import Lineage, start_once
 from agentflow.machine.errors import Conflict, Forbidden
-from agentflow.machine.provenance import PARENT
+from agentflow.machine.runtime.provenance import PARENT
 from agentflow.records.audit import actor_name
 from agentflow.records.encryption import SecretUnavailable
 from agentflow.records.models import STANDING, Task
@@ -23,12 +23,12 @@ def rerun(
     sequence: int | None = None,
 ) -> Task:
     """The new task, on the workflow's current version, with the same requester, budget and input."""
-    with commanded(task, reason, sequence) as change:
-        old = change.task
-        require_moment("rerun", old)
+    with commanded(task, reason, sequence) as update:
+        old = update.task
+        require_status("rerun", old)
         if not repeat_effects:
             refuse_to_repeat(old)
-        first = change.history[0]
+        first = update.history[0]
         is_approved = PARENT in first.provenance.bindings
         if is_approved and input is not None:
             raise Forbidden(
@@ -36,29 +36,29 @@ def rerun(
             )
         given = first.context if input is None else input
         try:
-            change.vault.reveal(given)
+            update.secrets.reveal(given)
         except SecretUnavailable as error:
             raise Conflict(
                 f"The task cannot be run again on its old input, so give a new one. {error}"
             ) from None
         # A child's rerun takes its place, so that its parent never starts a third.
-        kin = Kin(
+        lineage = Lineage(
             rerun_of_id=old.pk, parent_id=old.parent_id, slot=old.slot, position=old.position, room=old.room
         )
-        kin["requester_id"] = old.requester_id or (by.pk if by else None)
-        is_author = by is not None and input is not None and by.pk != kin["requester_id"]
-        kin["authors"] = list(dict.fromkeys([*old.authors, *([str(by.pk)] if by and is_author else [])]))
+        lineage["requester_id"] = old.requester_id or (by.pk if by else None)
+        is_author = by is not None and input is not None and by.pk != lineage["requester_id"]
+        lineage["authors"] = list(dict.fromkeys([*old.authors, *([str(by.pk)] if by and is_author else [])]))
         new, _ = start_once(
             old.workflow.name,
             given,
             thread_id=None,
             by=by,
             budget=old.budget,
-            kin=kin,
-            secrets=change.vault,
+            lineage=lineage,
+            secrets=update.secrets,
             is_approved=is_approved,
         )
-        change.audit(
+        update.audit(
             actor_name(by), "rerun", new.thread_id, comment=reason, repeat_effects=repeat_effects or None
         )
     return new

@@ -5,16 +5,17 @@ from uuid import UUID
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import ValidationError
+from django_fsm import can_proceed
 
-from agentflow.engine import ledger, settling
-from agentflow.engine.attempt import Ending
-from agentflow.engine.change import Change
 from agentflow.engine.commands.command import commanded
+from agentflow.engine.effects import ledger, reconciling
+from agentflow.engine.effects.attempt import AttemptResult
+from agentflow.engine.state.update import TaskUpdate
+from agentflow.machine.actions.step import Outcome
+from agentflow.machine.data.values import plain_object
 from agentflow.machine.errors import Conflict, Invalid, NotFound
-from agentflow.machine.step import Outcome
-from agentflow.machine.values import plain_object
 from agentflow.records.audit import actor_name
-from agentflow.records.models import Effect, EffectStatus
+from agentflow.records.models import Effect
 
 
 def resolve(
@@ -35,27 +36,27 @@ def resolve(
         found = Effect.objects.only("task").get(pk=effect_id)
     except (Effect.DoesNotExist, ValidationError):
         raise NotFound("There is no such effect.") from None
-    with commanded(found.task_id, reason, sequence) as change:
-        effect = change.effect_by_id(found.pk)
-        if effect.status != EffectStatus.UNKNOWN:
+    with commanded(found.task_id, reason, sequence) as update:
+        effect = update.effect_by_id(found.pk)
+        if not can_proceed(effect.resolve):
             raise Conflict(f"Only an unknown effect can be resolved, and this one is {effect.status}.")
         if attempt not in (None, effect.attempts):
             raise Conflict(
                 f"That answer is about attempt {attempt}, and attempt {effect.attempts} is the unknown one."
             )
         if happened:
-            change.note_author(by if result else None)
-            data = change.vault.scrub(change.vault.seal(plain_object(result or {}, "result")))
-            ending = Ending(Outcome(_event(change, effect, event), data))
-            ledger.succeed(change, effect, ending, actor_name(by), settled_by="operator", comment=reason)
+            update.note_author(by if result else None)
+            data = update.secrets.scrub(update.secrets.seal(plain_object(result or {}, "result")))
+            ending = AttemptResult(Outcome(_event(update, effect, event), data))
+            ledger.succeed(update, effect, ending, actor_name(by), settled_by="operator", comment=reason)
         else:
-            ledger.rule_out(change, effect, actor_name(by), settled_by="operator", comment=reason)
-        settling.proceed(change, effect)
+            ledger.rule_out(update, effect, actor_name(by), settled_by="operator", comment=reason)
+        reconciling.proceed(update, effect)
     return effect
 
 
-def _event(change: Change, effect: Effect, named: str | None) -> str:
-    emits: list[str] = [] if effect.undoes_id else change.program.actions[effect.action]["emits"]
+def _event(update: TaskUpdate, effect: Effect, named: str | None) -> str:
+    emits: list[str] = [] if effect.undoes_id else update.program.actions[effect.action]["emits"]
     if named is None and len(emits) <= 1:
         return "".join(emits)
     if named not in emits:

@@ -8,19 +8,21 @@ from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import transaction
 from django.db.models import Q
 
-from agentflow.engine import descent, ledger
-from agentflow.engine.change import Change, locked
-from agentflow.engine.commands.command import commanded, require_moment
-from agentflow.engine.forecast import Forecast, forecast
+from agentflow.engine.commands import stop_children
+from agentflow.engine.commands.command import commanded, require_status
+from agentflow.engine.commands.retry_preview import RetryPreview, preview_steps
+from agentflow.engine.effects import ledger
+from agentflow.engine.state.locking import locked
+from agentflow.engine.state.update import TaskUpdate
 from agentflow.machine import events
-from agentflow.machine.actions import registry
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.data.values import plain_object
 from agentflow.machine.errors import Conflict, Invalid
 from agentflow.machine.events import Event
-from agentflow.machine.inputs import check_changes
-from agentflow.machine.misspellings import refuse_misspelt
-from agentflow.machine.snapshot import RESUMABLE, Next, Snapshot
-from agentflow.machine.transition import transition
-from agentflow.machine.values import plain_object
+from agentflow.machine.runtime.inputs import check_changes
+from agentflow.machine.runtime.misspellings import refuse_misspelt
+from agentflow.machine.runtime.snapshot import RESUMABLE, Next, Snapshot
+from agentflow.machine.runtime.transition import transition
 from agentflow.records.audit import actor_name
 from agentflow.records.models import Choice, Effect, EffectStatus, Task
 
@@ -44,57 +46,57 @@ def retry(
     sequence: int | None = None,
     **how: Unpack[Rewind],
 ) -> Task:
-    with commanded(task, reason, sequence) as change:
-        change.note_author(by if how.get("context") else None)
-        _rewind(change, actor_name(by), reason, how)
-    return change.task
+    with commanded(task, reason, sequence) as update:
+        update.note_author(by if how.get("context") else None)
+        _rewind(update, actor_name(by), reason, how)
+    return update.task
 
 
 @transaction.atomic
-def preview_retry(task: Task | str, *, sequence: int | None = None, **how: Unpack[Rewind]) -> Forecast:
+def preview_retry(task: Task | str, *, sequence: int | None = None, **how: Unpack[Rewind]) -> RetryPreview:
     """The same retry, refused for the same causes, and then rolled back."""
-    with locked(task) as change:
-        change.expect_sequence(sequence)
-        _rewind(change, actor_name(None), "", how)
-        foreseen = forecast(change)
+    with locked(task) as update:
+        update.expect_sequence(sequence)
+        _rewind(update, actor_name(None), "", how)
+        preview = preview_steps(update)
     transaction.set_rollback(True)
-    return foreseen
+    return preview
 
 
-def _rewind(change: Change, actor: str, reason: str, how: Rewind) -> None:
-    require_moment("retry", change.task)
+def _rewind(update: TaskUpdate, actor: str, reason: str, how: Rewind) -> None:
+    require_status("retry", update.task)
     checkpoint, correction = how.get("checkpoint"), plain_object(how.get("context") or {}, "context")
     if checkpoint is not None:
-        _check_checkpoint(change, checkpoint)
-    data = {"checkpoint": checkpoint, "context": change.vault.seal(correction)}
+        _check_checkpoint(update, checkpoint)
+    data = {"checkpoint": checkpoint, "context": update.secrets.seal(correction)}
     event = Event(events.RETRY, data, actor, reason)
-    resumed = _where_it_resumes(change, event)
-    refuse_misspelt(change.program, registry, correction, resumed.context, "context")
+    resumed = _where_it_resumes(update, event)
+    refuse_misspelt(update.program, registry, correction, resumed.context, "context")
     if resumed.next != Next.ROW_ACTION:
-        check_changes(change.program, registry, resumed.state, correction, "context")
+        check_changes(update.program, registry, resumed.state, correction, "context")
     choices = {str(effect_id): choice for effect_id, choice in (how.get("effects") or {}).items()}
     # An earlier retry's choice that was never acted on must not act now.
-    for effect in change.task.effects.filter(status=EffectStatus.DONE).exclude(choice=""):
-        change.write.track(effect).choice = ""
+    for effect in update.task.effects.filter(status=EffectStatus.DONE).exclude(choice=""):
+        update.write.track(effect).choice = ""
     for effect_id, choice in choices.items():
-        _choose(change, resumed, effect_id, choice)
-    left, dropped = change.snapshot.state, _drop_events(change, resumed, set(how.get("drop_events") or ()))
+        _choose(update, resumed, effect_id, choice)
+    left, dropped = update.snapshot.state, _drop_events(update, resumed, set(how.get("drop_events") or ()))
     corrected = list(correction) or None
-    change.apply(event, to=checkpoint, effects=choices or None, corrected=corrected, dropped=dropped or None)
-    descent.stop_if_left(change, left)
+    update.apply(event, to=checkpoint, effects=choices or None, corrected=corrected, dropped=dropped or None)
+    stop_children.stop_if_left(update, left)
 
 
-def _drop_events(change: Change, resumed: Snapshot, ids: set[str]) -> list[str]:
+def _drop_events(update: TaskUpdate, resumed: Snapshot, ids: set[str]) -> list[str]:
     """No event is passed over unless the operator says so. A dropped one can be sent again."""
-    undone = set(change.snapshot.provenance.received).difference(resumed.provenance.received)
-    pending = change.task.outside_events.defer("data").filter(Q(position__in=undone) | Q(is_held=True))
+    undone = set(update.snapshot.provenance.received).difference(resumed.provenance.received)
+    pending = update.task.outside_events.defer("data").filter(Q(position__in=undone) | Q(is_held=True))
     records = list(pending) if undone or ids else []
     if unknown := ids.difference(record.event_id for record in records):
         raise Invalid(f"drop_events: {min(unknown)[:200]!r} is not an event that this retry would apply.")
-    awaited = change.program.events_ahead(resumed.state)
+    awaited = update.program.events_ahead(resumed.state)
     for record in records:
         if record.event_id in ids:
-            change.task.held -= record.is_held
+            update.task.held -= record.is_held
             record.delete()
         elif record.position in undone and record.name not in awaited:
             raise Conflict(
@@ -104,25 +106,25 @@ def _drop_events(change: Change, resumed: Snapshot, ids: set[str]) -> list[str]:
     return sorted(ids)
 
 
-def _check_checkpoint(change: Change, checkpoint: int) -> None:
-    if not 0 <= checkpoint <= change.task.sequence:
-        raise Invalid(f"checkpoint must be from 0 to {change.task.sequence}.")
-    if change.history[checkpoint].next not in RESUMABLE:
+def _check_checkpoint(update: TaskUpdate, checkpoint: int) -> None:
+    if not 0 <= checkpoint <= update.task.sequence:
+        raise Invalid(f"checkpoint must be from 0 to {update.task.sequence}.")
+    if update.history[checkpoint].next not in RESUMABLE:
         raise Invalid(f"The task had failed at checkpoint {checkpoint}. Choose one before it.")
 
 
-def _where_it_resumes(change: Change, event: Event) -> Snapshot:
-    after = transition(change.program, change.snapshot, event, change.history)
+def _where_it_resumes(update: TaskUpdate, event: Event) -> Snapshot:
+    after = transition(update.program, update.snapshot, event, update.history)
     if after.next == Next.ROW_ACTION and after.event == event:  # The retry row's own action comes first.
-        return transition(change.program, after, Event(events.ACTION_DONE), change.history)
+        return transition(update.program, after, Event(events.ACTION_DONE), update.history)
     return after
 
 
-def _choose(change: Change, resumed: Snapshot, effect_id: str, choice: str) -> None:
+def _choose(update: TaskUpdate, resumed: Snapshot, effect_id: str, choice: str) -> None:
     place = f"effects.{effect_id[:40]}"
     if choice not in (Choice.KEEP, Choice.REDO):
         raise Invalid(f"{place} must be keep or redo.")
-    effect = _own_effect(change, effect_id)
+    effect = _own_effect(update, effect_id)
     if effect is None:
         raise Invalid(f"{place} is not one of this task's effects, and only its owner decides on an effect.")
     if effect.status != EffectStatus.DONE:
@@ -131,12 +133,12 @@ def _choose(change: Change, resumed: Snapshot, effect_id: str, choice: str) -> N
         )
     will_be_met = effect.run > resumed.runs.get(effect.action, 0)
     if choice == Choice.REDO:
-        newest = ledger.latest(change, effect.action, effect.run)
+        newest = ledger.latest(update, effect.action, effect.run)
         if newest and newest is not effect and newest.status != EffectStatus.NOT_PERFORMED:
             raise Conflict(f"{place} has been redone already, as {newest.pk}.")
         if not will_be_met:
             earlier = (
-                s for s in change.history if s.next in RESUMABLE and s.runs.get(effect.action, 0) < effect.run
+                s for s in update.history if s.next in RESUMABLE and s.runs.get(effect.action, 0) < effect.run
             )
             hint = f"To redo it, retry from checkpoint {max(s.sequence for s in earlier)}."
             raise Invalid(
@@ -145,9 +147,9 @@ def _choose(change: Change, resumed: Snapshot, effect_id: str, choice: str) -> N
     effect.choice = choice if will_be_met else ""
 
 
-def _own_effect(change: Change, effect_id: str) -> Effect | None:
+def _own_effect(update: TaskUpdate, effect_id: str) -> Effect | None:
     try:
         wanted = UUID(effect_id)
     except ValueError:
         return None
-    return next(iter(ledger.effects(change, id=wanted)), None)
+    return next(iter(ledger.effects(update, id=wanted)), None)

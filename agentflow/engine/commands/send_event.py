@@ -5,17 +5,18 @@ from uuid import uuid4
 
 from django.contrib.auth.base_user import AbstractBaseUser
 
-from agentflow.engine.change import Change, locked
-from agentflow.engine.commands.command import require_moment, require_reason
+from agentflow.engine.commands.command import require_reason, require_status
+from agentflow.engine.state.locking import locked
+from agentflow.engine.state.update import TaskUpdate
 from agentflow.machine import events
-from agentflow.machine.actions import registry
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.data.values import Data, digest, plain_object, storable_text
 from agentflow.machine.errors import Conflict, Invalid, TooLarge, did_you_mean
-from agentflow.machine.event_data import why_refused
 from agentflow.machine.events import Event
-from agentflow.machine.inputs import check_changes
-from agentflow.machine.program import Program
-from agentflow.machine.snapshot import Next
-from agentflow.machine.values import Data, digest, plain_object, storable_text
+from agentflow.machine.runtime.event_data import why_refused
+from agentflow.machine.runtime.inputs import check_changes
+from agentflow.machine.runtime.snapshot import Next
+from agentflow.machine.tables.program import Program
 from agentflow.records.audit import actor_name
 from agentflow.records.models import OutsideEvent, Status, Task
 
@@ -40,27 +41,27 @@ def send_event(
     if reason:
         require_reason(reason)
     given = plain_object({} if data is None else data, "data")
-    with locked(task) as change:
-        _require_outside(change.program, name)
-        sealed = change.vault.seal(given)
-        if earlier := id and change.task.outside_events.defer("data").filter(event_id=id).first():
+    with locked(task) as update:
+        _require_outside(update.program, name)
+        sealed = update.secrets.seal(given)
+        if earlier := id and update.task.outside_events.defer("data").filter(event_id=id).first():
             if earlier.name != name or earlier.digest not in ("", digest(sealed)):
                 raise Conflict(f"The id {id} belongs to another event of this task. Give this one its own.")
             return "duplicate"
-        change.expect_sequence(sequence)
-        record = OutsideEvent(task_id=change.task.pk, event_id=id or uuid4().hex, name=name, data=sealed)
+        update.expect_sequence(sequence)
+        record = OutsideEvent(task_id=update.task.pk, event_id=id or uuid4().hex, name=name, data=sealed)
         record.digest, record.by, record.comment = digest(sealed), actor_name(by), storable_text(reason)
-        record.position = change.task.audit_sequence
-        record.is_held = is_held = not _is_awaited(change, event := record.event)
-        change.note_author(by if given else None)
-        change.write.add(record)
+        record.position = update.task.audit_sequence
+        record.is_held = is_held = not _is_awaited(update, event := record.event)
+        update.note_author(by if given else None)
+        update.write.add(record)
         if not is_held:
-            _check_data(change, event, given)
-            change.apply(event, id=record.event_id, outside=True)
+            _check_data(update, event, given)
+            update.apply(event, id=record.event_id, outside=True)
             return "delivered"
-        _require_room_later(change, event, given)
-        change.task.held += 1
-        change.audit(
+        _require_room_later(update, event, given)
+        update.task.held += 1
+        update.audit(
             event.by, "hold_event", name, id=record.event_id, data=digest(event.data), comment=reason
         )
         return "held"
@@ -74,35 +75,35 @@ def _require_outside(program: Program, name: str) -> None:
         raise Invalid(f"This task's table has no event {name[:100]!r}.{did_you_mean(name, known)}")
 
 
-def _is_awaited(change: Change, event: Event) -> bool:
-    task, now = change.task, change.snapshot
-    require_moment("event", task)
+def _is_awaited(update: TaskUpdate, event: Event) -> bool:
+    task, now = update.task, update.snapshot
+    require_status("event", task)
     # The answer is the same whether or not a worker has noticed the deadline yet.
-    missed = now.state if task.deadline and task.deadline <= change.clock.now() else ""
+    missed = now.state if task.deadline and task.deadline <= update.clock.now() else ""
     if now.next == Next.RETRY and now.cause == events.TIMEOUT and now.resume:
         missed = now.resume.state
-    if missed and event.name in change.program.events_in(missed):
+    if missed and event.name in update.program.events_in(missed):
         raise Conflict(f"{event.name} is too late: the deadline of {missed} has passed.")
-    return task.status == Status.WAITING and change.accepts(event)
+    return task.status == Status.WAITING and update.accepts(event)
 
 
-def _check_data(change: Change, event: Event, given: Data) -> None:
+def _check_data(update: TaskUpdate, event: Event, given: Data) -> None:
     """Refused now, it can be sent again with the same id. Accepted, it would fail the task."""
-    if why := why_refused(change.program, registry, change.snapshot.state, event, given):
-        raise Invalid(change.vault.scrub_message(why))
-    after = change.after(event)
+    if why := why_refused(update.program, registry, update.snapshot.state, event, given):
+        raise Invalid(update.secrets.scrub_message(why))
+    after = update.after(event)
     if after.cause == "guard_error":
-        raise Invalid(change.vault.scrub_message(after.reason))
+        raise Invalid(update.secrets.scrub_message(after.reason))
     if after.next == Next.WORK:
-        accepts = change.program.settings(change.snapshot.state).accepts
+        accepts = update.program.settings(update.snapshot.state).accepts
         merged = {
             key: given[key] for key in accepts if key in given and after.context.get(key) is event.data[key]
         }
-        check_changes(change.program, registry, after.state, merged, "data")
+        check_changes(update.program, registry, after.state, merged, "data")
 
 
-def _require_room_later(change: Change, event: Event, given: Data) -> None:
-    program, now, name = change.program, change.snapshot, event.name
+def _require_room_later(update: TaskUpdate, event: Event, given: Data) -> None:
+    program, now, name = update.program, update.snapshot, event.name
     start = [row.next for _, row in program.exits(now.state) if row.next in program.states]
     if now.resume and not now.resume.overcome:
         start.append(now.resume.state)
@@ -116,6 +117,6 @@ def _require_room_later(change: Change, event: Event, given: Data) -> None:
             f"The task is in {now.state}, where no row accepts this {name}, and no later state waits for it."
         )
     if all(why := [why_refused(program, registry, state, event, given) for state in waiting]):
-        raise Invalid(change.vault.scrub_message(why[0]))
-    if change.task.held >= MAX_HELD:
+        raise Invalid(update.secrets.scrub_message(why[0]))
+    if update.task.held >= MAX_HELD:
         raise TooLarge(f"The task already holds {MAX_HELD} events, which is the limit.")

@@ -9,17 +9,17 @@ from uuid import UUID, uuid4, uuid5
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.db.models import Exists, QuerySet, TextField
 
-from agentflow.engine.change import Change
-from agentflow.engine.child_only import parent_versions, require_startable
-from agentflow.engine.clock import Clock, ClockTimestamp
-from agentflow.engine.vault import Vault
-from agentflow.engine.write import Fenced, Write
-from agentflow.machine.actions import registry
+from agentflow.engine.commands.child_only import parent_versions, require_startable
+from agentflow.engine.state.clock import Clock, ClockTimestamp
+from agentflow.engine.state.secrets import TaskSecrets
+from agentflow.engine.state.update import TaskUpdate
+from agentflow.engine.state.write import Fenced, Write
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.data.values import Data, digest, plain_object, same, storable_text
 from agentflow.machine.errors import Conflict, Invalid, did_you_mean
-from agentflow.machine.inputs import check_input
-from agentflow.machine.provenance import PARENT, Binding, Provenance
-from agentflow.machine.snapshot import Snapshot
-from agentflow.machine.values import Data, digest, plain_object, same, storable_text
+from agentflow.machine.runtime.inputs import check_input
+from agentflow.machine.runtime.provenance import PARENT, Binding, Provenance
+from agentflow.machine.runtime.snapshot import Snapshot
 from agentflow.records import checkpoints
 from agentflow.records.audit import actor_name
 from agentflow.records.encryption import SecretUnavailable
@@ -34,7 +34,7 @@ MAX_BUDGET = Decimal(10) ** 15
 Amount = Decimal | float | str
 
 
-class Kin(TypedDict, total=False):
+class Lineage(TypedDict, total=False):
     """What a task takes from the one that it follows from, or is asked for."""
 
     requester_id: Any
@@ -65,8 +65,8 @@ def start_once(
     thread_id: str | None,
     by: AbstractBaseUser | None,
     budget: Amount | None,
-    kin: Kin | None = None,
-    secrets: Vault | None = None,
+    lineage: Lineage | None = None,
+    secrets: TaskSecrets | None = None,
     is_approved: bool = False,
 ) -> tuple[Task, bool]:
     """The task, and whether this call created it.
@@ -90,9 +90,9 @@ def start_once(
         created_at=clock.now(),
         budget=limit,
     )
-    vars(task).update(kin or {})
-    change = Change(task, clock)
-    sealed = change.vault.seal(change.vault.adopt(context, secrets) if secrets else context)
+    vars(task).update(lineage or {})
+    update = TaskUpdate(task, clock)
+    sealed = update.secrets.seal(update.secrets.adopt(context, secrets) if secrets else context)
     context = secrets.reveal(context) if secrets else context
     task.request_digest = digest([found.name, sealed, limit if limit is None else str(limit)])
     # Looked for first, since a newer version may refuse the input that an older one took.
@@ -101,11 +101,11 @@ def start_once(
     if mistake := found.mistake:
         raise Conflict(f"{found.name} starts no new task until its table is mended and published. {mistake}")
     if task.parent_id is None:
-        require_startable(change.program, vars(found)["parents"])
+        require_startable(update.program, vars(found)["parents"])
     try:
-        check_input(change.program, registry, context)
+        check_input(update.program, registry, context)
     except Invalid as refusal:
-        raise Invalid(change.vault.scrub_message(str(refusal))) from None
+        raise Invalid(update.secrets.scrub_message(str(refusal))) from None
     detail = {
         "input": digest(sealed),
         "thread_id": task.thread_id,
@@ -113,10 +113,10 @@ def start_once(
         **{name: relative.thread_id for name in ("rerun_of", "parent") if (relative := getattr(task, name))},
     }
     bindings = {PARENT: Binding(at=0, shown=list(sealed))} if is_approved else {}
-    first = Snapshot(change.program.initial, sealed, provenance=Provenance(bindings=bindings))
-    change.move(first, "start", actor_name(by), **detail)
+    first = Snapshot(update.program.initial, sealed, provenance=Provenance(bindings=bindings))
+    update.move(first, "start", actor_name(by), **detail)
     try:
-        change.commit()
+        update.commit()
     except Fenced:
         return _earlier(task, context) or task, False
     return task, True
@@ -167,7 +167,7 @@ def _is_same_request(earlier: Task, task: Task, context: Data) -> bool:
     # Handles differ once the secret key has changed, or the table's list of secrets has.
     with suppress(SecretUnavailable):
         first = None if earlier.pruned_at else checkpoints.around(earlier, 0)[1].context
-        return same(Vault(Write(earlier)).reveal(first), context)
+        return same(TaskSecrets(Write(earlier)).reveal(first), context)
     return False
 
 

@@ -4,12 +4,12 @@ from uuid import UUID
 
 from django.contrib.auth.base_user import AbstractBaseUser
 
-from agentflow.engine import ledger, winding
-from agentflow.engine.change import Change
-from agentflow.engine.commands.command import commanded, require_moment
-from agentflow.machine import transition
-from agentflow.machine.actions import registry
-from agentflow.machine.snapshot import Next
+from agentflow.engine.commands.command import commanded, require_status
+from agentflow.engine.effects import ledger, stopping
+from agentflow.engine.state.update import TaskUpdate
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.runtime import transition
+from agentflow.machine.runtime.snapshot import Next
 from agentflow.records.audit import actor_name
 from agentflow.records.models import STANDING, Effect, EffectStatus, Goal, Task
 
@@ -18,26 +18,26 @@ def cancel(
     task: Task | UUID | str, *, reason: str, by: AbstractBaseUser | None = None, sequence: int | None = None
 ) -> Task:
     """Start nothing new. The task is `cancelled` once no effect of its is in flight or unknown."""
-    with commanded(task, reason, sequence) as change:
-        require_moment("cancel", change.task)
-        change.task.goal = Goal.CANCEL
-        _stop(change, Next.CANCELLED, "cancel", f"Cancelled by {actor_name(by)}", actor_name(by), reason)
-        effect = change.effect
+    with commanded(task, reason, sequence) as update:
+        require_status("cancel", update.task)
+        update.task.goal = Goal.CANCEL
+        _stop(update, Next.CANCELLED, "cancel", f"Cancelled by {actor_name(by)}", actor_name(by), reason)
+        effect = update.effect
         if effect and effect.kind == "database":
-            ledger.rule_out(change, effect)  # Without its lease, it cannot commit.
+            ledger.rule_out(update, effect)  # Without its lease, it cannot commit.
         if effect is None or effect.kind == "database":
-            winding.go_on(change)
-    return change.task
+            stopping.go_on(update)
+    return update.task
 
 
 def compensate(
     task: Task | UUID | str, *, reason: str, by: AbstractBaseUser | None = None, sequence: int | None = None
 ) -> Task:
     """Undo the task's effects, newest first. It can never be retried afterwards."""
-    with commanded(task, reason, sequence) as change:
-        require_moment("compensate", change.task)
-        _stop(change, Next.COMPENSATE, "compensate", f"Asked for by {actor_name(by)}", actor_name(by), reason)
-    return change.task
+    with commanded(task, reason, sequence) as update:
+        require_status("compensate", update.task)
+        _stop(update, Next.COMPENSATE, "compensate", f"Asked for by {actor_name(by)}", actor_name(by), reason)
+    return update.task
 
 
 def preview_compensation(task: Task) -> list[tuple[Effect, str]]:
@@ -60,9 +60,9 @@ def preview_compensation(task: Task) -> list[tuple[Effect, str]]:
     ]
 
 
-def _stop(change: Change, ending: Next, command: str, words: str, actor: str, reason: str) -> None:
-    change.move(
-        transition.stop(change.snapshot, ending, command, f"{words}: {reason}"),
+def _stop(update: TaskUpdate, ending: Next, command: str, words: str, actor: str, reason: str) -> None:
+    update.move(
+        transition.stop(update.snapshot, ending, command, f"{words}: {reason}"),
         command,
         actor,
         comment=reason,

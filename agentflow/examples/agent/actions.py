@@ -8,9 +8,9 @@ from typing_extensions import TypedDict
 from agentflow import NotPerformed, Step, action
 from agentflow.actions import llm
 from agentflow.examples.models import Product
-from agentflow.machine.actions import registry
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.data.values import Data
 from agentflow.machine.errors import Invalid
-from agentflow.machine.values import Data
 
 MAX_CALLS = 20
 INSTRUCTIONS = (

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from agentflow import File, Step, action
 from agentflow.actions import smtp
 from agentflow.examples.models import Report
-from agentflow.machine.files import files_in
+from agentflow.machine.data.files import files_in
 from agentflow.records.models import Grant
 
 BY_REGION = """

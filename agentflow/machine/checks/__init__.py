@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from agentflow.machine.actions import AnyAction
-from agentflow.machine.calls import relies_on_context
+from agentflow.machine.actions.registration import AnyAction
 from agentflow.machine.checks.changes import check_changes
 from agentflow.machine.checks.expressions import check_expressions
 from agentflow.machine.checks.grants import check_grants
@@ -14,9 +13,10 @@ from agentflow.machine.checks.rows import check_rows
 from agentflow.machine.checks.secrets import check_secret_use, check_secrets
 from agentflow.machine.checks.spelling import check_spelling
 from agentflow.machine.checks.states import check_states
-from agentflow.machine.findings import Finding
-from agentflow.machine.program import Program
-from agentflow.machine.table import Table
+from agentflow.machine.runtime.calls import relies_on_context
+from agentflow.machine.tables.findings import Finding
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.table import Table
 
 
 def check(table: Table, registry: Mapping[str, AnyAction]) -> list[Finding]:

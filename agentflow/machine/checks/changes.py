@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from agentflow.machine import events
-from agentflow.machine.actions import AnyAction
-from agentflow.machine.binding.paths import effects_of, rows_after, rows_without
-from agentflow.machine.calls import arguments_at, keys_returned
-from agentflow.machine.findings import Finding
-from agentflow.machine.program import Program
-from agentflow.machine.table import Row
+from agentflow.machine.actions.registration import AnyAction
+from agentflow.machine.runtime.binding.paths import effects_of, rows_after, rows_without
+from agentflow.machine.runtime.calls import arguments_at, keys_returned
+from agentflow.machine.tables.findings import Finding
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.table import Row
 
 
 def check_changes(program: Program, registry: Mapping[str, AnyAction]) -> Iterator[Finding]:

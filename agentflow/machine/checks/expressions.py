@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from agentflow.machine.cel.mistakes import mistakes_in
-from agentflow.machine.cel.types import TYPES
+from agentflow.machine.data.cel.mistakes import mistakes_in
+from agentflow.machine.data.cel.types import TYPES
+from agentflow.machine.data.expressions import ExpressionError, compile_expression
 from agentflow.machine.errors import did_you_mean
-from agentflow.machine.expressions import ExpressionError, compile_expression
-from agentflow.machine.findings import Finding
-from agentflow.machine.scope import VARIABLES
-from agentflow.machine.sources import expressions_in
-from agentflow.machine.table import Table
+from agentflow.machine.runtime.scope import VARIABLES
+from agentflow.machine.tables.findings import Finding
+from agentflow.machine.tables.sources import expressions_in
+from agentflow.machine.tables.table import Table
 
 # Each level is several frames of Python's stack.
 MAX_GUARD_CHAIN = 20

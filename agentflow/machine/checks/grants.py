@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 
 from agentflow.machine import events
-from agentflow.machine.actions import AnyAction
-from agentflow.machine.binding.paths import rows_after
-from agentflow.machine.calls import Argument, arguments_at
-from agentflow.machine.cel.reads import Reads, combined
-from agentflow.machine.findings import Finding
-from agentflow.machine.program import Program
-from agentflow.machine.table import Row
+from agentflow.machine.actions.registration import AnyAction
+from agentflow.machine.data.cel.reads import Reads, combined
+from agentflow.machine.runtime.binding.paths import rows_after
+from agentflow.machine.runtime.calls import Argument, arguments_at
+from agentflow.machine.tables.findings import Finding
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.table import Row
 
 # A state, and the gate whose grant a task there would hold ("" for none).
 Position = tuple[str, str]

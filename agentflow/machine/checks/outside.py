@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from agentflow.machine.findings import Finding
-from agentflow.machine.program import Kind, Program
+from agentflow.machine.tables.findings import Finding
+from agentflow.machine.tables.program import Kind, Program
 
 
 def check_outside(program: Program) -> Iterator[Finding]:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from agentflow.machine import events
-from agentflow.machine.findings import Finding
-from agentflow.machine.program import Kind, Program
-from agentflow.machine.table import CHECKPOINT, ENDINGS
+from agentflow.machine.tables.findings import Finding
+from agentflow.machine.tables.program import Kind, Program
+from agentflow.machine.tables.table import CHECKPOINT, ENDINGS
 
 
 def check_paths(program: Program) -> Iterator[Finding]:

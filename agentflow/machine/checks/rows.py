@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 
 from agentflow.machine import events
-from agentflow.machine.actions import AnyAction
+from agentflow.machine.actions.registration import AnyAction
 from agentflow.machine.errors import did_you_mean
-from agentflow.machine.findings import Finding
-from agentflow.machine.program import Program
-from agentflow.machine.table import ANY_STATE, CHECKPOINT, ENDINGS, TOOL, Row
+from agentflow.machine.tables.findings import Finding
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.table import ANY_STATE, CHECKPOINT, ENDINGS, TOOL, Row
 
 Problem = tuple[str, str]
 

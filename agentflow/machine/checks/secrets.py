@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from agentflow.machine.actions import AnyAction
-from agentflow.machine.cel.secret_use import SecretMisused, secrets_passed_on
-from agentflow.machine.expressions import SECRET_RULE, compile_expression
-from agentflow.machine.findings import Finding
-from agentflow.machine.misspellings import closest, table_reads
-from agentflow.machine.program import Program
-from agentflow.machine.secrets import is_credential, is_listed
-from agentflow.machine.sources import expressions_in
-from agentflow.machine.table import EVERYTHING
+from agentflow.machine.actions.registration import AnyAction
+from agentflow.machine.data.cel.secret_use import SecretMisused, secrets_passed_on
+from agentflow.machine.data.expressions import SECRET_RULE, compile_expression
+from agentflow.machine.data.secrets import is_credential, is_listed
+from agentflow.machine.runtime.misspellings import closest, table_reads
+from agentflow.machine.tables.findings import Finding
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.sources import expressions_in
+from agentflow.machine.tables.table import EVERYTHING
 
 _A_HANDLE = f"secret:{'0' * 32}"
 _REMEDY = "A secret can come from the input, an action's result or an outside event."

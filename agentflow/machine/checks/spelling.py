@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from agentflow.machine import events
-from agentflow.machine.findings import Finding
-from agentflow.machine.program import Program
-from agentflow.machine.secrets import plain_name
+from agentflow.machine.data.secrets import plain_name
+from agentflow.machine.tables.findings import Finding
+from agentflow.machine.tables.program import Program
 
 # One slip in a name of seven letters.
 ALIKE = 0.85

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 from agentflow.machine import events
-from agentflow.machine.actions import AnyAction
+from agentflow.machine.actions.registration import AnyAction
 from agentflow.machine.errors import did_you_mean
-from agentflow.machine.findings import Finding
-from agentflow.machine.program import Kind, Program
-from agentflow.machine.table import ANY_STATE, EVERYTHING, TOOL
+from agentflow.machine.tables.findings import Finding
+from agentflow.machine.tables.program import Kind, Program
+from agentflow.machine.tables.table import ANY_STATE, EVERYTHING, TOOL
 
 _DESCRIPTIONS = {
     Kind.START: "a start (it has a task_received row)",

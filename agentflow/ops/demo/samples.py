@@ -11,7 +11,7 @@ from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role
 from agentflow.examples.models import Account, Product
 from agentflow.home import Home
-from agentflow.machine import formats
+from agentflow.machine.tables import formats
 from agentflow.ops.demo.story import Story
 from agentflow.records.models import Workflow
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from aiosmtpd.smtp import SMTP, Envelope
 from django.conf import settings
+from django.db.models.functions import Now
 
 from agentflow import engine
 from agentflow.accounts.roles import User
-from agentflow.engine.claiming import due_tasks
-from agentflow.engine.clock import Clock, ClockTimestamp
-from agentflow.engine.inline import InlineHost
+from agentflow.engine.state.clock import Clock, ClockTimestamp
+from agentflow.engine.worker.inline import InlineRunner
 from agentflow.home import Home
 from agentflow.ops.demo.mailbox import Mailbox, serving
 from agentflow.records.models import Task
@@ -35,7 +35,7 @@ class HangsUp(Mailbox):
 
 class Story:
     def __init__(self, home: Home, people: dict[str, User]) -> None:
-        self.home, self.people, self.host = home, people, InlineHost()
+        self.home, self.people, self.host = home, people, InlineRunner()
 
     def play(self) -> None:
         Clock.behind = timedelta(hours=22)
@@ -144,7 +144,8 @@ class Story:
 
     def run(self) -> None:
         """A backoff is waited out on the story's clock."""
-        while task := due_tasks().annotate(clock=ClockTimestamp()).first():
+        due = Task.objects.filter(due_at__lte=Now()).order_by("due_at").annotate(clock=ClockTimestamp())
+        while task := due.first():
             assert task.due_at is not None
             Clock.behind -= max(task.due_at - Clock(task.clock).now(), timedelta())
             self.host.run_one()

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from agentflow.actions import llm
 from agentflow.examples.order import ticket_desk
 from agentflow.home import Home
@@ -11,8 +13,8 @@ NO_MODEL = "No model is set up (AGENTFLOW_LLM_MODEL), so the agent workflow take
 
 
 class DemoSupervisor(Supervisor):
-    def __init__(self, home: Home, port: int) -> None:
-        super().__init__(home, port)
+    def __init__(self, home: Home, port: int, worker_flags: Sequence[str] = ()) -> None:
+        super().__init__(home, port, worker_flags)
         # Samples must never reach a real database, broker or mail server.
         for name in ("DATABASE", "BROKER", "EMAIL", "PUBLIC", "TICKETS", "WEBHOOK"):
             self.environment.pop(f"AGENTFLOW_{name}_URL", None)

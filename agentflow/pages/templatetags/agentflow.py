@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 
 from agentflow.accounts import access, locales
 from agentflow.accounts.roles import User, owns_users
-from agentflow.machine.text import spell_out
+from agentflow.machine.data.text import spell_out
 from agentflow.pages import diffs, fields
 from agentflow.pages.abridging import abridge
 

@@ -4,13 +4,14 @@ from agentflow.records.models.checkpoint import Checkpoint
 from agentflow.records.models.effect import STANDING, Choice, Effect, EffectStatus, Grant
 from agentflow.records.models.file import FileSave, StoredFile
 from agentflow.records.models.installation import Installation
+from agentflow.records.models.limit import Limit, LimitedAttempt
+from agentflow.records.models.message import Message
 from agentflow.records.models.outside_event import OutsideEvent
 from agentflow.records.models.pause import Pause
 from agentflow.records.models.secret import Secret
 from agentflow.records.models.span import OutsideSpan, Span
 from agentflow.records.models.store import StoreItem, StoreNamespace, StoreWrite
 from agentflow.records.models.task import Goal, Status, Task
-from agentflow.records.models.webhook import Webhook
 from agentflow.records.models.worker import Worker
 from agentflow.records.models.workflow import Draft, Workflow, WorkflowVersion
 
@@ -29,6 +30,9 @@ __all__ = [
     "Grant",
     "Installation",
     "ItemStatus",
+    "Limit",
+    "LimitedAttempt",
+    "Message",
     "OutsideEvent",
     "OutsideSpan",
     "Pause",
@@ -41,7 +45,6 @@ __all__ = [
     "StoredFile",
     "SystemChain",
     "Task",
-    "Webhook",
     "Worker",
     "Workflow",
     "WorkflowVersion",

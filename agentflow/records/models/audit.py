@@ -4,11 +4,11 @@ from datetime import UTC
 from django.contrib.postgres.indexes import BrinIndex
 from django.db import models
 
-from agentflow.machine.values import Data, dumps, sha256
+from agentflow.machine.data.values import Data, dumps, sha256
 from agentflow.records.fields import Hash
 from agentflow.records.models.task import Task
-from agentflow.records.protection import append_only
 from agentflow.records.rows import Row
+from agentflow.records.triggers import append_only
 
 
 class AuditEntry(Row):

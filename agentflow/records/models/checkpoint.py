@@ -3,12 +3,12 @@ from datetime import UTC
 
 from django.db import models
 
-from agentflow.machine.delta import Delta
-from agentflow.machine.values import dumps, sha256
+from agentflow.machine.data.delta import Delta
+from agentflow.machine.data.values import dumps, sha256
 from agentflow.records.fields import Hash
 from agentflow.records.models.task import Task
-from agentflow.records.protection import append_only
 from agentflow.records.rows import Row
+from agentflow.records.triggers import append_only
 
 # Raised when the meaning of a stored snapshot or delta changes.
 FORMAT = 1

@@ -7,12 +7,12 @@ import pgtrigger
 from django.db import models
 from django_fsm import FSMField, transition
 
+from agentflow.machine.data.values import Data, digest
 from agentflow.machine.errors import Invalid
-from agentflow.machine.values import Data, digest
 from agentflow.records.fields import Hash, JSONText, money
 from agentflow.records.models.task import Task
-from agentflow.records.protection import HasLifecycle, Lifecycle, append_only, follows, no_truncate, read_only
 from agentflow.records.rows import Row
+from agentflow.records.triggers import HasLifecycle, Lifecycle, append_only, follows, no_truncate, read_only
 
 
 class Grant(Row):
@@ -113,6 +113,8 @@ class Effect(HasLifecycle):
     # By token, each attempt that may have happened: {"worker": id}, and once it returns {"returned": time}.
     doubts = JSONText(default=dict)
     checks = models.IntegerField(default=0)
+    # How many checks in a row have killed their process or never returned.
+    lost_checks = models.SmallIntegerField(default=0)
     # The event that the table is still to see if this turns out not to have happened.
     failure = JSONText(null=True)
     # The event that it emitted. With no result, what it returned could not be stored.
@@ -143,6 +145,9 @@ class Effect(HasLifecycle):
                 fields=["undoes"], condition=models.Q(undoes__isnull=False), name="agentflow_effect_undoes"
             ),
             models.Index(fields=["task"], condition=~models.Q(flag=""), name="agentflow_effect_flagged"),
+            models.Index(
+                fields=["task"], condition=models.Q(status="unknown"), name="agentflow_effect_unknown"
+            ),
         ]
         triggers = [
             follows(LIFECYCLE),
@@ -154,6 +159,10 @@ class Effect(HasLifecycle):
     @property
     def name(self) -> str:
         return f"{self.action}.undo" if self.undoes_id else self.action
+
+    @transition(status, source=EffectStatus.UNKNOWN)
+    def resolve(self) -> None:
+        """An operator says whether it happened. Their answer decides the new status."""
 
     @transition(status, source=LIFECYCLE[EffectStatus.STARTED], target=EffectStatus.STARTED)
     def restart(self) -> None: ...

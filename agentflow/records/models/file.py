@@ -1,7 +1,7 @@
 from django.db import models
 from django.db.models.functions import Now
 
-from agentflow.records.protection import append_only
+from agentflow.records.triggers import append_only
 
 
 class StoredFile(models.Model):

@@ -5,8 +5,11 @@ from django.db import models
 
 from agentflow.records.fields import JSONText
 from agentflow.records.models.task import Task
-from agentflow.records.protection import append_only
 from agentflow.records.rows import Row
+from agentflow.records.triggers import append_only
+
+# Ends the name of a span that holds the stack of an attempt whose process died.
+KILLED = " (killed)"
 
 
 class Span(Row):

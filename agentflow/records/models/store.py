@@ -3,7 +3,7 @@ from django.db import models
 from django.db.models.functions import Now
 
 from agentflow.records.fields import JSONText
-from agentflow.records.protection import append_only
+from agentflow.records.triggers import append_only
 
 
 class StoreNamespace(models.Model):

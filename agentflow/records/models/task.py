@@ -1,4 +1,5 @@
 from decimal import Decimal
+from typing import Any
 from uuid import uuid4
 
 import pgtrigger
@@ -7,10 +8,10 @@ from django.db import models
 from django.db.models import Q
 from django_fsm import FSMField, transition
 
-from agentflow.machine.program import Program
+from agentflow.machine.tables.program import Program
 from agentflow.records.fields import Hash, JSONText, money
 from agentflow.records.models.workflow import Workflow, WorkflowVersion, program_of
-from agentflow.records.protection import HasLifecycle, Lifecycle, follows, no_truncate, read_only
+from agentflow.records.triggers import HasLifecycle, Lifecycle, follows, no_truncate, read_only
 
 
 class Status(models.TextChoices):
@@ -37,6 +38,7 @@ ACTIVE = (Status.QUEUED, Status.RUNNING, Status.WAITING, Status.IN_DOUBT)
 # A failed task is among these only while it is recoverable; the `stays_ended` trigger sees to that.
 _LIVE = (*ACTIVE, Status.FAILED)
 _ENDED = (Status.COMPLETED, Status.CANCELLED, Status.COMPENSATION_FAILED)
+_TERMINAL = (*_ENDED, Status.FAILED, Status.COMPENSATED)
 LIFECYCLE: Lifecycle = {
     Status.QUEUED: _LIVE,
     Status.RUNNING: (Status.QUEUED, Status.RUNNING, Status.IN_DOUBT),
@@ -49,6 +51,18 @@ LIFECYCLE: Lifecycle = {
     Status.COMPENSATED: (Status.COMPENSATING, Status.IN_DOUBT),
     Status.COMPENSATION_FAILED: (Status.COMPENSATING, Status.IN_DOUBT),
 }
+
+
+def _is_recoverable(task: Any) -> bool:
+    return bool(task.recoverable)
+
+
+def _could_go_on(task: Any) -> bool:
+    return not (task.ended_at or task.goal)
+
+
+def _has_ended(task: Any) -> bool:
+    return task.ended_at is not None
 
 
 class Task(HasLifecycle):
@@ -68,7 +82,7 @@ class Task(HasLifecycle):
     authors = JSONText(default=list)
     rerun_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="reruns", db_index=False)
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children", db_index=False)
-    # For a child, see engine.children: which of its parent's it is, where it lies among the parent's effects,
+    # For a child: which of its parent's it is, where it lies among the parent's effects,
     # and the parent's checkpoint at which it was last told to compensate.
     slot = models.TextField(default="")
     position = models.IntegerField(default=0)
@@ -84,7 +98,7 @@ class Task(HasLifecycle):
     created_at = models.DateTimeField()
     updated_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True)
-    # From then on it has no context, checkpoints or trace. See engine.pruning.
+    # From then on it has no context, checkpoints or trace. See engine.commands.pruning.
     pruned_at = models.DateTimeField(null=True)
 
     status = FSMField(choices=Status.choices, default=Status.QUEUED.value, protected=True, max_length=20)
@@ -128,6 +142,8 @@ class Task(HasLifecycle):
     # Set exactly while an attempt is in flight, and new for each.
     lease_token = models.UUIDField(null=True)
     lease_until = models.DateTimeField(null=True)
+    # The tokens of attempts that lost their lease and have not reported. A late result counts once.
+    abandoned = JSONText(default=list)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["thread_id"], name="agentflow_task_thread")]
@@ -144,7 +160,11 @@ class Task(HasLifecycle):
             ),
             # Or deleting an effect would read every task.
             models.Index(fields=["effect"], name="agentflow_task_effect", condition=Q(effect__isnull=False)),
-            models.Index(fields=["due_at"], name="agentflow_task_due", condition=Q(due_at__isnull=False)),
+            models.Index(
+                fields=["workflow", "action", "due_at"],
+                name="agentflow_task_due",
+                condition=Q(due_at__isnull=False),
+            ),
             models.Index(
                 fields=["deadline"], name="agentflow_task_deadline", condition=Q(deadline__isnull=False)
             ),
@@ -180,6 +200,58 @@ class Task(HasLifecycle):
     @property
     def remaining(self) -> Decimal | None:
         return None if self.budget is None else Decimal(self.budget - self.spent)
+
+    # What people and programs may ask for, and when. Commands, buttons and batches all ask these.
+    # One with no target leaves the new status to the table, or to the worker.
+
+    @transition(
+        status,
+        source=Status.FAILED,
+        conditions=[_is_recoverable],
+        custom={"rule": "Only a recoverable failed task can be retried"},
+    )
+    def retry(self) -> None: ...
+
+    @transition(
+        status,
+        source=_LIVE,
+        conditions=[_could_go_on],
+        custom={"rule": "Only a task that could still go on takes events"},
+    )
+    def receive_event(self) -> None: ...
+
+    @transition(
+        status,
+        source=_LIVE,
+        conditions=[_could_go_on],
+        custom={"rule": "Only a task that could still go on can be cancelled"},
+    )
+    def request_cancel(self) -> None: ...
+
+    @transition(
+        status,
+        source=(Status.FAILED, *_ENDED),
+        custom={"rule": "Only a failed, completed or cancelled task can be compensated"},
+    )
+    def request_compensation(self) -> None: ...
+
+    @transition(
+        status,
+        source=_TERMINAL,
+        conditions=[_has_ended],
+        custom={"rule": "Only a task that has ended for good can be run again"},
+    )
+    def rerun(self) -> None: ...
+
+    @transition(
+        status,
+        source=_TERMINAL,
+        conditions=[_has_ended],
+        custom={"rule": "Only the flags of a task that has ended can be cleared"},
+    )
+    def acknowledge(self) -> None: ...
+
+    # The engine's own moves.
 
     @transition(status, source=LIFECYCLE[Status.QUEUED], target=Status.QUEUED)
     def queue(self) -> None: ...

@@ -6,10 +6,10 @@ from django.db import models
 from django.db.models.functions import Now
 
 from agentflow.machine.checks import misreading
-from agentflow.machine.program import Program
-from agentflow.machine.values import digest
+from agentflow.machine.data.values import digest
+from agentflow.machine.tables.program import Program
 from agentflow.records.fields import JSONText
-from agentflow.records.protection import append_only
+from agentflow.records.triggers import append_only
 
 
 class Workflow(models.Model):

@@ -8,6 +8,7 @@ from agentflow.home import Home
 from agentflow.ops.demo.samples import add_samples
 from agentflow.ops.demo.supervisor import DemoSupervisor
 from agentflow.ops.management.commands import up
+from agentflow.ops.worker_options import as_flags
 
 
 class Command(up.Command):
@@ -24,4 +25,4 @@ class Command(up.Command):
             call_command("migrate", verbosity=0)
             add_samples(home)
         else:
-            DemoSupervisor(home.demo, options["port"]).run()
+            DemoSupervisor(home.demo, options["port"], as_flags(options)).run()

@@ -2,11 +2,11 @@ from datetime import timedelta
 from typing import Any
 
 from django.core.management.base import CommandParser
-from django.utils import timezone
 
-from agentflow.engine.pruning import count_prunable
+from agentflow.engine.commands.pruning import count_prunable
 from agentflow.machine.errors import Invalid
 from agentflow.ops import command, retention
+from agentflow.records.clock import database_now
 
 MAX_DAYS = 36_500
 
@@ -21,7 +21,7 @@ class Command(command.Command):
     def handle(self, *args: Any, **options: Any) -> str:
         if not 0 <= options["days"] <= MAX_DAYS:
             raise Invalid(f"--days must be from 0 to {MAX_DAYS:,}.")
-        before = timezone.now() - timedelta(days=options["days"])
+        before = database_now() - timedelta(days=options["days"])
         if options["dry_run"]:
             return f"Tasks that would be pruned: {count_prunable(before):,}."
         return f"Pruned {', '.join(f'{kind}: {count:,}' for kind, count in retention.prune(before))}."

@@ -4,8 +4,8 @@ from django.core.management.base import CommandParser
 
 from agentflow import engine
 from agentflow.accounts.people import find_user
+from agentflow.machine.data.values import loads
 from agentflow.machine.errors import Invalid
-from agentflow.machine.values import loads
 from agentflow.ops import command
 
 

@@ -7,14 +7,14 @@ from django.core.management.base import CommandParser
 from agentflow import engine
 from agentflow.engine.commands.publish import findings_here
 from agentflow.engine.commands.start import find_workflow
-from agentflow.machine import formats
-from agentflow.machine.actions import registry
+from agentflow.machine.actions.registration import registry
 from agentflow.machine.checks import check
 from agentflow.machine.errors import Invalid
-from agentflow.machine.findings import BadTable, Finding, locate
-from agentflow.machine.formats.export import FORMATS, Format
-from agentflow.machine.program import Program
-from agentflow.machine.sources import groups_in
+from agentflow.machine.tables import formats
+from agentflow.machine.tables.findings import BadTable, Finding, locate
+from agentflow.machine.tables.formats.export import FORMATS, Format
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.sources import groups_in
 from agentflow.ops import command
 from agentflow.records.models.workflow import program_of
 

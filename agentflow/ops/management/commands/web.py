@@ -8,6 +8,7 @@ from gunicorn.app.base import BaseApplication
 
 from agentflow.ops import command
 from agentflow.ops.supervisor import DEFAULT_PORT
+from agentflow.ops.worker_options import positive
 
 
 class Server(BaseApplication):  # type: ignore[misc]
@@ -34,9 +35,7 @@ class Command(command.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--port", type=int, default=DEFAULT_PORT, help="on 127.0.0.1")
         parser.add_argument("--bind", help="HOST:PORT, instead of --port")
-        parser.add_argument(
-            "--workers", type=command.positive, default=2, help="processes, of 8 threads each"
-        )
+        parser.add_argument("--workers", type=positive, default=2, help="processes, of 8 threads each")
 
     def handle(self, *args: Any, **options: Any) -> None:
         # The key has been checked through the pool, whose sockets the forked processes must not share.

@@ -1,0 +1,1 @@
+"""Child tasks, and compensation, which reaches into them."""

@@ -1,0 +1,1 @@
+"""The ledger of effects: whether one may start, and finding out whether it happened."""

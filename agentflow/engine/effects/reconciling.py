@@ -1,0 +1,124 @@
+"""Finding out whether an effect happened, and telling the table once that is known."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from agentflow.engine.effects import ledger, stopping
+from agentflow.engine.effects.attempt import Attempt, AttemptResult, lease
+from agentflow.engine.state.update import TaskUpdate
+from agentflow.machine.actions.registration import registry
+from agentflow.machine.actions.step import Outcome
+from agentflow.machine.events import Event
+from agentflow.machine.runtime.transition import IllegalEvent
+from agentflow.records.audit import SYSTEM
+from agentflow.records.encryption import SecretUnavailable
+from agentflow.records.models import Effect, EffectStatus, Status, Worker
+
+# The wait between checks doubles from the first to the longest.
+FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
+# Each of these costs a process, so after this many in a row the check is not asked again.
+MOST_LOST_CHECKS = 3
+
+
+def ask(update: TaskUpdate, effect: Effect) -> Attempt | None:
+    action = registry[effect.action]
+    if not (action.undo_checker if effect.undoes_id else action.checker):
+        _wait(update, effect, None, "It has no check, so an operator must find out and record it.")
+        return None
+    try:
+        attempt = lease(update, "undo_check" if effect.undoes_id else "check", action, effect)
+    except SecretUnavailable as error:
+        _wait(update, effect, LONGEST_WAIT, f"Its check cannot run. {error}")
+        return None
+    if update.task.status == Status.QUEUED:
+        update.task.run()
+    effect.checks += 1
+    return attempt
+
+
+def answer(update: TaskUpdate, effect: Effect, result: AttemptResult) -> None:
+    """What came of a check."""
+    wait = min(FIRST_WAIT * 2 ** min(effect.checks - 1, 20), LONGEST_WAIT)
+    if result.happened:
+        ledger.succeed(update, effect, result, settled_by="check")
+        return proceed(update, effect)
+    effect.lost_checks = effect.lost_checks + 1 if result.is_lost else 0
+    if result.failure and effect.lost_checks >= MOST_LOST_CHECKS:
+        why = (
+            f"Its check did not return {MOST_LOST_CHECKS} times, so an operator must find out and record it."
+        )
+        return _wait(update, effect, None, f"{why} {result.failure.error_message}")
+    if result.failure:
+        return _wait(
+            update, effect, wait, f"Its check failed and will be asked again: {result.failure.error_message}"
+        )
+    quiet_since = _quiet_since(effect)
+    if quiet_since is None:
+        return _wait(update, effect, wait, "Its check finds nothing, but the attempt may still be running.")
+    if (settle := registry[effect.action].settle) is None:
+        why = "Its check finds nothing and goes on looking. With no `settle`, only a person can rule it out."
+        return _wait(update, effect, wait, why)
+    conclusive = quiet_since + timedelta(seconds=settle)
+    # The provider looked at some moment during the check, so it is the check's start that counts.
+    if result.began and result.began >= conclusive:
+        ledger.rule_out(update, effect, settled_by="check")
+        return proceed(update, effect)
+    wait = min(wait, max((conclusive - update.clock.now()).total_seconds(), 0))
+    return _wait(
+        update, effect, wait, "Its check finds nothing yet, and the provider may be slow to show it."
+    )
+
+
+def proceed(update: TaskUpdate, effect: Effect) -> None:
+    """The effect is settled. If the task was waiting for that, it goes on."""
+    if update.task.effect_id != effect.pk:
+        return
+    if update.task.goal:
+        stopping.go_on(update, effect)
+    elif effect.status == EffectStatus.DONE:
+        accept(update, effect)
+    elif effect.failure:
+        update.apply(Event(**effect.failure), action=effect.action)
+    else:
+        update.task.effect_id = None
+        update.explain(update.snapshot.cause, update.snapshot.reason)
+        update.queue()
+
+
+def accept(update: TaskUpdate, effect: Effect, **detail: Any) -> None:
+    if outcome := ledger.outcome_of(effect):
+        deliver(update, effect.action, outcome, **detail)
+    else:
+        update.halt("bad_result", f"{effect.action}: {effect.flag}")
+
+
+def deliver(update: TaskUpdate, action: str, outcome: Outcome, **detail: Any) -> None:
+    try:
+        update.apply(update.call.event_for(outcome), ran=action, **detail)
+    except IllegalEvent:
+        update.halt(
+            "bad_result",
+            f"{action} emitted {outcome.event!r}, which this version of the table does not know.",
+        )
+
+
+def _wait(update: TaskUpdate, effect: Effect, seconds: float | None, why: str) -> None:
+    task = update.task
+    if task.status != Status.IN_DOUBT:
+        update.audit(SYSTEM, "in_doubt", task.state, action=effect.name, key=effect.key)
+    task.doubt()
+    update.release()
+    task.due_at = None if seconds is None else update.clock.after(seconds)
+    failure = (
+        f" ({effect.failure.get('error_message') or effect.failure['error_type']})" if effect.failure else ""
+    )
+    update.explain("in_doubt", f"{effect.name} may or may not have happened{failure}. {why}")
+
+
+def _quiet_since(effect: Effect) -> datetime | None:
+    """When the last attempt that may have happened was over. None if one may be running still."""
+    doubts = effect.doubts.values()
+    moments = [datetime.fromisoformat(doubt["returned"]) for doubt in doubts if "returned" in doubt]
+    workers = {doubt["worker"] for doubt in doubts if "worker" in doubt}
+    gone = [worker.gone_at for worker in Worker.objects.filter(pk__in=workers) if worker.gone_at]
+    return max([effect.started_at, *moments, *gone]) if len(gone) == len(workers) else None

@@ -1,0 +1,1 @@
+"""Claiming a due task, calling its action and recording the result."""

@@ -1,0 +1,26 @@
+"""What the `approvals` app needs beyond the public names, to add its rows to a task's update."""
+
+from agentflow.engine.commands.start import Lineage
+from agentflow.engine.effects.failover import check_timeline
+from agentflow.engine.state import gates, webhooks
+from agentflow.engine.state.each_row import each_row, each_task
+from agentflow.engine.state.locking import PreparedLock, lock_first
+from agentflow.engine.state.secrets import TaskSecrets
+from agentflow.engine.state.update import TaskUpdate
+from agentflow.engine.state.write import Write
+from agentflow.engine.worker import periodic
+
+__all__ = [
+    "Lineage",
+    "PreparedLock",
+    "TaskSecrets",
+    "TaskUpdate",
+    "Write",
+    "check_timeline",
+    "each_row",
+    "each_task",
+    "gates",
+    "lock_first",
+    "periodic",
+    "webhooks",
+]

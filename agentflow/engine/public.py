@@ -1,0 +1,58 @@
+"""What `agentflow.engine` offers."""
+
+from agentflow.engine.commands.acknowledge import acknowledge
+from agentflow.engine.commands.batch import MAX_BATCH, batch_progress, find_batch, preview_batch, start_batch
+from agentflow.engine.commands.command import MAX_REASON, require_reason, require_status, why_not
+from agentflow.engine.commands.pause import known_actions, pause, reset_limits, resume, set_limits
+from agentflow.engine.commands.publish import Published, findings_for, publish
+from agentflow.engine.commands.rerun import rerun
+from agentflow.engine.commands.resolve import resolve
+from agentflow.engine.commands.retry import Rewind, preview_retry, retry
+from agentflow.engine.commands.send_event import send_event
+from agentflow.engine.commands.start import start, start_once
+from agentflow.engine.commands.stop import cancel, compensate, preview_compensation
+from agentflow.engine.commands.waiting import Wait, why_no_worker, why_waiting
+from agentflow.engine.commands.workers import confirm_worker_ended, silent_workers
+from agentflow.engine.effects.limits import limits_of
+from agentflow.engine.state.locking import locked
+from agentflow.engine.state.waking import queue_of
+
+__all__ = [
+    "MAX_BATCH",
+    "MAX_REASON",
+    "Published",
+    "Rewind",
+    "Wait",
+    "acknowledge",
+    "batch_progress",
+    "cancel",
+    "compensate",
+    "confirm_worker_ended",
+    "find_batch",
+    "findings_for",
+    "known_actions",
+    "limits_of",
+    "locked",
+    "pause",
+    "preview_batch",
+    "preview_compensation",
+    "preview_retry",
+    "publish",
+    "queue_of",
+    "require_reason",
+    "require_status",
+    "rerun",
+    "reset_limits",
+    "resolve",
+    "resume",
+    "retry",
+    "send_event",
+    "set_limits",
+    "silent_workers",
+    "start",
+    "start_batch",
+    "start_once",
+    "why_no_worker",
+    "why_not",
+    "why_waiting",
+]

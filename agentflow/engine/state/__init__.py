@@ -1,0 +1,1 @@
+"""A task's update in memory, and the one SQL statement that stores it."""

@@ -1,0 +1,263 @@
+"""Changes to one task, made in memory and then written together."""
+
+import logging
+import operator
+import random
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any
+from uuid import UUID, uuid4
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.db import connection, transaction
+
+from agentflow.engine.state import gates, held_events, webhooks
+from agentflow.engine.state.clock import Clock
+from agentflow.engine.state.secrets import TaskSecrets
+from agentflow.engine.state.waking import wake_workers
+from agentflow.engine.state.write import Write
+from agentflow.machine import events
+from agentflow.machine.data.values import Data, digest, storable_text
+from agentflow.machine.errors import Conflict, Invalid, TooLarge
+from agentflow.machine.events import Event
+from agentflow.machine.runtime import transition
+from agentflow.machine.runtime.calls import Call
+from agentflow.machine.runtime.event_data import why_dropped
+from agentflow.machine.runtime.gates import request_at
+from agentflow.machine.runtime.snapshot import ASKS, RUNS_AN_ACTION, WAITS, Next, Snapshot, replace
+from agentflow.records import audit, checkpoints
+from agentflow.records.audit import SYSTEM
+from agentflow.records.models import AuditEntry, Checkpoint, Effect, Goal, Grant, OutsideEvent, Task
+from agentflow.records.models.checkpoint import SEAL
+
+logger = logging.getLogger(__name__)
+
+
+class TaskUpdate:
+    def __init__(self, task: Task, clock: Clock, is_locked: bool = False) -> None:
+        # As they were when the task was locked: the paused actions, and those with an operator's limits.
+        self.paused: Collection[str] = vars(task).get("paused", ())
+        self.limited: Collection[str] = vars(task).get("limited", ())
+        self.due_since = task.due_at
+        self.task, self.clock, self.program = task, clock, task.program
+        self.write, self.history = Write(task, is_locked), checkpoints.History(task)
+        self.secrets = TaskSecrets(self.write)
+        # Joins the audit entries of a command or an attempt to its spans.
+        self.trace_id = uuid4()
+        # The outside events that a rewind in this change has gone back past.
+        self.undone_events: list[OutsideEvent] = []
+        self._gate_calls: list[Callable[[], None]] = []
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return checkpoints.current(self.task)
+
+    @property
+    def call(self) -> Call:
+        return Call(self.program, self.snapshot)
+
+    @property
+    def effect(self) -> Effect | None:
+        """The effect that the task is running or waiting to have settled."""
+        return self.effect_by_id(self.task.effect_id) if self.task.effect_id else None
+
+    def effect_by_id(self, effect_id: UUID) -> Effect:
+        known = (effect for effect in self.write.rows(Effect) if effect.pk == effect_id)
+        return next(known, None) or self.write.track(Effect.objects.get(pk=effect_id))
+
+    def expect_sequence(self, sequence: int | None) -> None:
+        if sequence is not None and sequence != self.task.sequence:
+            now = f"It is now {self.task.status} in {self.task.state}, at checkpoint {self.task.sequence}"
+            raise Conflict(f"The task has moved on since checkpoint {sequence}. {now}.")
+
+    def audit(self, actor: str, action: str, result: str, /, **detail: Any) -> None:
+        self.write.add(
+            audit.append(self.task, actor, action, result, detail, self.clock.now(), self.trace_id)
+        )
+
+    def note_author(self, by: AbstractBaseUser | None) -> None:
+        if by and by.pk != self.task.requester_id and str(by.pk) not in self.task.authors:
+            self.task.authors = [*self.task.authors, str(by.pk)]
+
+    def apply(self, event: Event, *, ran: str = "", was_held: bool = False, **detail: Any) -> None:
+        """Give the table an event, and follow it to wherever the task next has to stop."""
+        after = self.after(event, ran)
+        try:
+            checkpoints.require_room(self.task, self.snapshot.context, after.context)
+        except TooLarge as refusal:
+            # Whoever is there to be told is refused. A result, or an event that was held, fails the task.
+            if event.by and not was_held:
+                raise
+            return self.halt("context_too_large", str(refusal))
+        detail = {"action": ran, "comment": event.comment, "error": event.error_type} | detail
+        return self.move(
+            after, event.name, event.by or SYSTEM, data=digest(event.data) if event.data else None, **detail
+        )
+
+    def accepts(self, event: Event) -> bool:
+        try:
+            self.after(event)
+        except transition.IllegalEvent:
+            return False
+        return True
+
+    def halt(self, cause: str, reason: str) -> None:
+        self.move(transition.halt(self.program, self.snapshot, cause, reason), cause, SYSTEM)
+
+    def move(self, after: Snapshot, event: str, actor: str, /, **detail: Any) -> None:
+        before = self.snapshot if self.task.sequence >= 0 else None
+        # A gate that was only passed through in this change has opened no request.
+        was_asking = before and before.next in ASKS and not self.write.rows(Checkpoint)
+        if was_asking and event not in (*events.DECISIONS, events.ANSWERED):
+            self._gate_calls.append(partial(gates.registered().closed, self.task, event))
+        if before and (before.state, before.runs) != (after.state, after.runs):
+            self.task.attempt = 0
+        self.write.add(checkpoints.append(self.task, before, after, event, self.clock.now()))
+        self.undone_events += held_events.follow_rewind(self.write, before, after) if before else []
+        self.history.add(after)
+        self.snapshot = after
+        self.audit(
+            actor,
+            event,
+            after.state,
+            checkpoint=after.sequence,
+            seal=self.task.checkpoint_hash[:SEAL],
+            **detail,
+        )
+        self._follow(after)
+
+    def grant(self, subject: Data, by: list[str], approval_id: UUID | None = None) -> None:
+        """Record that the gate where the task stands has approved `subject`."""
+        gate = self.snapshot.state
+        grant = Grant(task_id=self.task.pk, gate=gate, digest=digest(subject), by=by)
+        grant.subject = None if approval_id else subject
+        grant.approval_id, grant.at = approval_id, self.clock.now()
+        self.write.add(grant)
+        self.task.grants = self.task.grants | {
+            gate: {"id": str(grant.pk), "digest": grant.digest, "keys": {}}
+        }
+        self.audit(SYSTEM, "grant", gate, digest=grant.digest, by=by or "policy", grant=str(grant.pk))
+
+    def release(self) -> None:
+        """Give up the lease, which fences whoever holds it, and any timer."""
+        task = self.task
+        if task.lease_token:
+            task.abandoned = [*task.abandoned, str(task.lease_token)]
+        task.lease_token = task.lease_until = task.due_at = task.deadline = None
+
+    def queue(self, wait: float = 0) -> None:
+        """Make the task due for a worker, after `wait` seconds give or take a quarter."""
+        self.release()
+        if self.task.goal == Goal.COMPENSATE:
+            self.task.compensate()
+        else:
+            self.task.queue()
+        self.task.due_at = self.clock.after(
+            wait * random.uniform(1 - transition.JITTER, 1 + transition.JITTER)
+        )
+
+    def explain(self, cause: str, reason: str) -> None:
+        self.task.cause, self.task.reason = cause, storable_text(reason)
+
+    def commit(self) -> None:
+        """Raises `Fenced` if anyone else has changed or locked the task, which a lock rules out."""
+        if not self.write.pending:
+            return
+        task = self.task
+        task.updated_at = self.clock.now()
+        if task._state.adding or task.status != self.write.stored("status"):
+            self.write.add(*webhooks.about_status(task))
+            task.has_news = task.is_terminal and bool(task.parent_id or task.child_count)
+        for gate_call in self._gate_calls:
+            gate_call()
+        self._gate_calls.clear()
+        self.write.store()
+        if logger.isEnabledFor(logging.INFO):
+            _once_committed(partial(_log, task.thread_id, self.write.rows(AuditEntry)))
+        if task.due_at and task.due_at <= task.updated_at:
+            _once_committed(partial(wake_workers, task.action))
+        self.write.start_over()
+        self.history.mark_saved()
+
+    def _follow(self, now: Snapshot) -> None:
+        task = self.task
+        task.recoverable = now.next == Next.RETRY
+        if task.goal == Goal.CANCEL and now.next == Next.CANCELLED:
+            return  # An effect in flight keeps its lease, and the task is cancelled once that is settled.
+        self.release()
+        self.explain(now.cause, now.reason)
+        task.failed_in = (
+            (now.resume.state if now.resume and not now.resume.overcome else now.state) if now.cause else ""
+        )
+        task.effect_id, task.action = None, ""
+        if now.next == Next.COMPENSATE:
+            task.goal, task.attempt, task.ended_at = Goal.COMPENSATE, 0, task.ended_at or self.clock.now()
+            self.queue()
+        elif now.next == Next.START:
+            self.apply(Event(events.TASK_RECEIVED))
+        elif now.next in RUNS_AN_ACTION:
+            # A tool with no usable name is left for any worker to refuse.
+            with suppress(Invalid):
+                task.action = self.call.name()
+            self.queue(now.backoff)
+        elif now.next == Next.CHILDREN:
+            self.queue()
+        elif now.next in WAITS:
+            self._wait(now)
+        elif now.next == Next.RETRY:
+            task.fail()
+        else:
+            task.ended_at, task.grants = self.clock.now(), {}
+            {Next.COMPLETED: task.complete, Next.CANCELLED: task.cancel, Next.FAILED: task.fail}[now.next]()
+
+    def _wait(self, now: Snapshot) -> None:
+        task = self.task
+        task.grants = {gate: grant for gate, grant in task.grants.items() if gate != now.state}
+        if self._deliver_held_event() or (now.next in ASKS and not self._open_gate(now)):
+            return
+        task.wait()
+        if seconds := self.program.settings(now.state).deadline:
+            task.deadline = self.clock.after(seconds)
+
+    def _open_gate(self, now: Snapshot) -> bool:
+        """Whether there is anybody to wait for."""
+        try:
+            request = request_at(self.program, now)
+        except Invalid as error:
+            self.halt("gate_error", str(error))
+            return False
+        if request.policy.quorum == 0:
+            self.grant(request.subject, by=[])
+            self.apply(Event(events.APPROVE))
+            return False
+        self._gate_calls.append(partial(gates.registered().opened, self.write, request))
+        return True
+
+    def _deliver_held_event(self) -> bool:
+        for held in held_events.held(self.write):
+            if self.accepts(event := held.event):
+                held.is_held, self.task.held = False, self.task.held - 1
+                if why := why_dropped(self.program, self.snapshot.state, event):
+                    self.halt("event_refused", f"The {event.name} that came early was not delivered: {why}")
+                else:
+                    self.apply(event, was_held=True, id=held.event_id, outside=True)
+                return True
+        return False
+
+    def after(self, event: Event, ran: str = "") -> Snapshot:
+        """Where the event would lead. It changes nothing."""
+        remaining = self.task.remaining
+        before = replace(self.snapshot, budget_remaining=None if remaining is None else float(remaining))
+        return transition.transition(self.program, before, event, self.history, ran)
+
+
+def _once_committed(call: Callable[[], None]) -> None:
+    # Outside a transaction, `on_commit` would take a connection only to find that out.
+    (transaction.on_commit if connection.in_atomic_block else operator.call)(call)
+
+
+def _log(thread_id: str, entries: list[AuditEntry]) -> None:
+    for entry in entries:
+        fields = {name: getattr(entry, name) for name in ("actor", "action", "result", "trace_id")}
+        logger.info("%s: %s", entry.action, entry.result, extra=fields | {"thread_id": thread_id})

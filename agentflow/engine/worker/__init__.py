@@ -1,0 +1,1 @@
+"""The Celery job that runs steps, and the sweeper beside the pool."""

@@ -1,0 +1,148 @@
+"""The one Celery job. It says only that something is due, and runs whatever is due on its worker's queues."""
+
+import faulthandler
+import logging
+import signal
+import sys
+import threading
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from celery import shared_task
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+
+from agentflow.engine.effects.attempt import Attempt
+from agentflow.engine.effects.failover import check_timeline
+from agentflow.engine.execution.runner import Runner
+from agentflow.engine.execution.steps import run_next
+from agentflow.engine.state import waking
+from agentflow.engine.worker.job_files import STOPPING, JobFile, ThisWorker, this_worker
+from agentflow.machine.actions.registration import registry
+from agentflow.records.outages import end_session, is_outage
+
+# A task goes on to its next step with no new claim, unless it has had the process for this long.
+TURN_SECONDS = 0.25
+# After this a job takes no further task, so that a host project's own jobs get the process too.
+JOB_SECONDS = 5.0
+# How long a job leaves an action alone after finding it at a limit.
+FULL_SECONDS = 0.1
+# An async action is cancelled at its timeout, and killed only if it has not ended this much later.
+CANCEL_SECONDS = 1.0
+# In seconds. PostgreSQL's timeouts go no higher.
+LONGEST_TIMEOUT = 2_000_000
+# On threads, which share a pool of connections. Each of these keeps one until it returns.
+DATABASE_ACTIONS_AT_ONCE = 10
+
+logger = logging.getLogger(__name__)
+
+_database_permits = threading.Semaphore(DATABASE_ACTIONS_AT_ONCE)
+_workflows: list[int] = []
+
+
+# Acknowledged late, or a busy worker would take jobs that an idle one could run.
+@shared_task(name=waking.JOB, ignore_result=True, acks_late=True)
+def work() -> list[str]:
+    """Returns the last attempts that it made, which is what Flower shows."""
+    if (worker := this_worker()) is None:
+        return []
+    with ExitStack() as cleanup:
+        cleanup.callback(waking.instead.reset, waking.instead.set(lambda: None))
+        job = Job(worker, cleanup)
+        try:
+            job.run()
+        except Exception as error:
+            if not is_outage(error):
+                raise
+            logger.warning("The database is not answering: %s", error)
+            end_session()
+        return job.made
+
+
+class Job(Runner):
+    def __init__(self, worker: ThisWorker, cleanup: ExitStack) -> None:
+        super().__init__(worker.id)
+        self.worker, self.workflows, self.made = worker, _workflows, list[str]()
+        self._file = cleanup.enter_context(closing(JobFile(worker.folder)))
+        self._turn_began, self._has_permit, self._is_terminated = 0.0, False, False
+        cleanup.callback(self._give_back_permit)
+        cleanup.callback(connection.close_if_unusable_or_obsolete)
+        if worker.is_prefork:
+            faulthandler.enable(self._file.descriptor)
+            cleanup.callback(faulthandler.enable, sys.__stderr__ or 2)
+            cleanup.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, self._on_sigterm))
+
+    def run(self) -> None:
+        began = cleared = self._turn_began = time.monotonic()
+        # Before any claim, so that a full disk fails the job and not a task.
+        self._file.save()
+        while self._turn_began - began < JOB_SECONDS and not self._is_stopping() and run_next(self):
+            self._file.note.attempts, self._turn_began = [], time.monotonic()
+            if self._turn_began - cleared > FULL_SECONDS:
+                self.full, cleared = set(), self._turn_began
+
+    def actions(self) -> Collection[str]:
+        self._has_permit = self._has_permit or _database_permits.acquire(blocking=False)
+        served = self.worker.served
+        return (
+            served if self._has_permit else [name for name in served if registry[name].effect != "database"]
+        )
+
+    def may_go_on(self) -> bool:
+        return time.monotonic() - self._turn_began < TURN_SECONDS and not self._is_stopping()
+
+    def connect(self) -> None:
+        check_timeline()
+
+    def intends(self, attempt: Attempt) -> None:
+        self._file.note.attempts.append((str(attempt.task_id), str(attempt.token)))
+        self._file.save()
+
+    @contextmanager
+    def calling(self, attempt: Attempt) -> Iterator[None]:
+        note, timeout = self._file.note, min(attempt.action.timeout, LONGEST_TIMEOUT)
+        self.made = [*self.made[-9:], f"{attempt.name} in {attempt.thread_id}"]
+        if attempt.in_transaction:
+            _end_transaction_within(timeout + CANCEL_SECONDS)
+        elif not self.worker.is_prefork:
+            self._give_back_permit()
+            connection.close()
+        note.attempts, note.in_transaction = (
+            [(str(attempt.task_id), str(attempt.token))],
+            attempt.in_transaction,
+        )
+        note.name, note.timeout, note.deadline = attempt.name, timeout, time.monotonic() + timeout
+        self._file.save()
+        vars(database := connections[DEFAULT_DB_ALIAS])["wait_until"] = note.deadline
+        if self.worker.is_prefork:
+            # Its timer is a thread in C, so it ends even a process that spins with the GIL held.
+            seconds = timeout + CANCEL_SECONDS * attempt.is_async
+            faulthandler.dump_traceback_later(seconds, exit=True, file=self._file.descriptor)
+        try:
+            yield
+        finally:
+            if self.worker.is_prefork:
+                faulthandler.cancel_dump_traceback_later()
+            note.deadline, vars(database)["wait_until"] = None, 0.0
+            self._file.save()
+        if database.connection and not attempt.in_transaction and not database.get_autocommit():
+            end_session()  # The action has left a transaction open.
+
+    def _is_stopping(self) -> bool:
+        return self._is_terminated or self.worker.is_marked(STOPPING)
+
+    def _give_back_permit(self) -> None:
+        if self._has_permit:
+            self._has_permit = False
+            _database_permits.release()
+
+    def _on_sigterm(self, *_: object) -> None:
+        """systemd signals every process of a worker, and the attempt in flight must still finish."""
+        self._is_terminated = True
+
+
+def _end_transaction_within(seconds: float) -> None:
+    """A hung attempt must give up its locks, also on a thread or a machine that nobody can kill."""
+    with connection.cursor() as cursor:
+        for setting in ("statement_timeout", "idle_in_transaction_session_timeout"):
+            cursor.execute(f"SET LOCAL {setting} = {int(1000 * seconds)}")

@@ -1,0 +1,126 @@
+"""An action's parameters: their validation, their schema and its hash."""
+
+import dataclasses
+import inspect
+import types
+import typing
+from collections.abc import Callable
+from enum import Enum
+from functools import cache
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, create_model
+from pydantic_core import to_jsonable_python
+from typing_extensions import is_typeddict
+
+from agentflow.machine.data.values import Data, digest, keeps_digits
+from agentflow.machine.errors import Invalid
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        name = function.__name__
+        declared = list(inspect.signature(function).parameters.values())
+        if not declared:
+            raise TypeError(f"{name} must take the step as its first parameter.")
+        hints = typing.get_type_hints(function, include_extras=True)
+        self._types: dict[str, Any] = {}
+        fields: dict[str, Any] = {}
+        self.required: set[str] = set()
+        for n, parameter in enumerate(declared[1:]):
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise TypeError(f"{name} must name each of its parameters, so it cannot take {parameter}.")
+            hint = self._types[parameter.name] = hints.get(parameter.name, Any)
+            if parameter.default is parameter.empty:
+                self.required.add(parameter.name)
+            default = ... if parameter.name in self.required else parameter.default
+            # An alias, because a parameter may be called `schema`, `json` or `copy`.
+            fields[f"p{n}"] = (Annotated[hint, Field(alias=parameter.name)], default)
+        self._model: type[BaseModel] = create_model(name, **fields)
+        self._adapter = cache(lambda name: TypeAdapter(self._types[name]))
+        self.names = tuple(self._types)
+        self.defaults = {p.name: p.default for p in declared[1:] if p.name not in self.required}
+        self.hash = digest({key: [_spell(hint), key in self.required] for key, hint in self._types.items()})
+        self.writes = _keys_returned(hints.get("return", Any))
+
+    def bind(self, arguments: Data) -> dict[str, Any]:
+        """JSON arguments as the types that the function declares."""
+        try:
+            model = self._model.model_validate(arguments)
+        except ValidationError as error:
+            raise Invalid(_explain(error, "")) from None
+        bound = {name: getattr(model, f"p{n}") for n, name in enumerate(self.names)}
+        for name in bound.keys() & arguments.keys():
+            _require_unrounded(arguments[name], bound[name], name)
+        return bound
+
+    def validate(self, name: str, value: Any, place: str) -> None:
+        try:
+            _require_unrounded(value, self._adapter(name).validate_python(value), place)
+        except ValidationError as error:
+            raise Invalid(_explain(error, place)) from None
+
+    def shown_defaults(self) -> Data:
+        """The defaults as JSON, for people."""
+        return dict(to_jsonable_python(self.defaults, fallback=str, inf_nan_mode="strings"))
+
+    def json_schema(self) -> dict[str, Any]:
+        """The parameters as a model's tool definition wants them."""
+        return self._model.model_json_schema()
+
+
+def _require_unrounded(given: Any, bound: Any, place: str) -> None:
+    """A `float` takes a long whole number, or digits in text, and would round either."""
+    if given is bound:
+        return
+    if type(bound) is float and type(given) in (int, str) and not keeps_digits(str(given).strip()):
+        raise Invalid(f"{place}: {str(given)[:60]} would be rounded, because the action takes it as a float.")
+    if isinstance(given, list) and isinstance(bound, list | tuple):
+        for pair in zip(given, bound, strict=False):
+            _require_unrounded(*pair, place)
+    elif isinstance(given, dict):
+        parts = bound if isinstance(bound, dict) else getattr(bound, "__dict__", {})
+        for key in given.keys() & parts.keys():
+            _require_unrounded(given[key], parts[key], place)
+
+
+def _explain(error: ValidationError, place: str) -> str:
+    def where(path: tuple[int | str, ...]) -> str:
+        return (place + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path)).lstrip(".")
+
+    problems = error.errors()[:5]
+    return "; ".join(f"{where(p['loc'])}: {p['msg'].removeprefix('Value error, ')}" for p in problems) + "."
+
+
+def _keys_returned(hint: Any) -> frozenset[str] | None:
+    """The context keys that the function can write, or None when its annotation does not say."""
+    if hint is type(None):
+        return frozenset()
+    return frozenset(hint.__annotations__) if is_typeddict(hint) else None
+
+
+def _spell(hint: Any, enclosing: tuple[Any, ...] = ()) -> Any:
+    """A type in our own words, so that no upgrade of Python or pydantic changes a schema hash."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return _spell(arguments[0], enclosing)
+    if origin is Literal:
+        return {"one_of": sorted(map(repr, arguments))}
+    if origin in (typing.Union, types.UnionType):
+        return {"any_of": sorted((_spell(argument, enclosing) for argument in arguments), key=digest)}
+    if origin is not None:
+        return [_spell(origin), *(_spell(argument, enclosing) for argument in arguments)]
+    if hint in enclosing:
+        return "recursive"
+    if isinstance(hint, type) and issubclass(hint, Enum):
+        return {"one_of": sorted(repr(member.value) for member in hint)}
+    if isinstance(hint, type) and issubclass(hint, BaseModel):
+        members = {name: field.annotation for name, field in hint.model_fields.items()}
+    elif is_typeddict(hint):
+        members = typing.get_type_hints(hint)
+    elif dataclasses.is_dataclass(hint):
+        hints = typing.get_type_hints(hint)
+        members = {field.name: hints[field.name] for field in dataclasses.fields(hint)}
+    else:
+        return getattr(hint, "__name__", str(hint))
+    return {"fields": {name: _spell(member, (*enclosing, hint)) for name, member in members.items()}}

@@ -1,0 +1,74 @@
+"""What an action is handed, and what it may hand back."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, Protocol
+
+from agentflow.machine.data.files import File
+
+
+class Store(Protocol):
+    """JSON that outlives a thread, by namespace and key."""
+
+    def get(self, namespace: str, key: str, default: Any = None) -> Any: ...
+
+    def put(self, namespace: str, key: str, value: Any) -> None: ...
+
+    def update(self, namespace: str, key: str, change: Callable[[Any], Any], default: Any = None) -> Any:
+        """Replace the value with `change(value)`, with no other write in between. Returns the new value."""
+
+    def delete(self, namespace: str, key: str) -> None: ...
+
+    def keys(self, namespace: str) -> list[str]: ...
+
+
+class Step(Protocol):
+    """One attempt at one action."""
+
+    @property
+    def key(self) -> str:
+        """The same for every attempt at this effect. Give it to the provider."""
+
+    @property
+    def thread_id(self) -> str: ...
+
+    @property
+    def attempt(self) -> int:
+        """1 the first time."""
+
+    @property
+    def store(self) -> Store: ...
+
+    def save_file(self, name: str, content: bytes | str) -> File:
+        """Store content for good. Return the result to put it in the context."""
+
+    def span(self, name: str) -> AbstractContextManager[dict[str, Any]]:
+        """Time a block in the trace. Whatever is put in the yielded dict is recorded with it."""
+
+    def spend(self, amount: float | Decimal) -> None:
+        """Count money or tokens against the task's budget."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of an action that can emit several events."""
+
+    event: str
+    data: dict[str, Any] = field(default_factory=dict)
+
+
+class UnusableResult(Exception):
+    """The effect has happened, and its result cannot be kept."""
+
+
+class NotPerformed(Exception):
+    """This attempt certainly changed nothing, so it is safe to try again."""
+
+    retry_after = 0.0
+
+    def __init__(self, *args: object, retry_after: float = 0.0) -> None:
+        """A row that retries the step waits at least `retry_after` seconds."""
+        super().__init__(*args)
+        self.retry_after = retry_after

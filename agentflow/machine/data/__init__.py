@@ -1,0 +1,1 @@
+"""JSON values, their deltas and secrets, and the expressions that read them."""

@@ -1,0 +1,1 @@
+"""How a task moves through its table: snapshots, the transition function and what it needs."""

@@ -1,0 +1,135 @@
+"""Which action a snapshot calls next, and with what."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from agentflow.machine import events
+from agentflow.machine.actions.registration import AnyAction
+from agentflow.machine.actions.step import Outcome
+from agentflow.machine.data.cel.reads import Reads
+from agentflow.machine.data.expressions import compile_expression, evaluate_all
+from agentflow.machine.data.values import Data, kind_of
+from agentflow.machine.errors import Invalid
+from agentflow.machine.events import Event
+from agentflow.machine.runtime.scope import Scope
+from agentflow.machine.runtime.snapshot import Next, Snapshot
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.table import TOOL
+
+
+class OutdatedTable(Invalid):
+    """The table was published for a version of agentflow under which it meant something else."""
+
+
+@dataclass(frozen=True)
+class Argument:
+    """Where a step takes one of its inputs from."""
+
+    name: str
+    # CEL. Without it, the value is that of the context key `name`.
+    source: str = ""
+    is_optional: bool = False
+
+    def reads(self, program: Program) -> Reads:
+        return program.reads(self.source) if self.source else Reads(frozenset({self.name}))
+
+    def values(self, scope: Scope) -> list[Any]:
+        """Its value as a list of one, or an empty list if it has none."""
+        with suppress(Invalid, KeyError):
+            return [
+                compile_expression(self.source).value(scope) if self.source else scope["context"][self.name]
+            ]
+        return []
+
+
+def as_written(program: Program, state: str, row: int | None) -> tuple[str, Mapping[str, str]]:
+    """The action and the `with` of a row's own action, or else of the state's work."""
+    step = program.work[state] if row is None else program.table.rows[row]
+    return step.action, step.params
+
+
+def arguments_at(program: Program, state: str, row: int | None, action: AnyAction | None) -> list[Argument]:
+    """The inputs of a step: an action's parameters, a tool's name and args, or those of the children."""
+    if row is None and (children := program.settings(state).children):
+        each = [Argument(children.item, children.each)] if children.each else []
+        return [*each, *(Argument(name, source) for name, source in children.params.items())]
+    written, params = as_written(program, state, row)
+    if written == TOOL or action is None:
+        return [Argument(name, source) for name, source in params.items()]
+    return [
+        Argument(name, params.get(name, ""), name not in action.signature.required)
+        for name in action.signature.names
+        if name in params or name not in action.only_from_with
+    ]
+
+
+def keys_returned(
+    program: Program, state: str, row: int | None, action: AnyAction | None
+) -> frozenset[str] | None:
+    """The context keys that a step is known to write, or None if it could write any."""
+    if row is None and (children := program.settings(state).children):
+        return frozenset(children.writes)
+    written, params = as_written(program, state, row)
+    if action is None or written == TOOL or "into" not in action.only_from_with:
+        return None if action is None else action.signature.writes
+    try:
+        return frozenset({compile_expression(params["into"]).value({})})
+    except KeyError:
+        return frozenset({action.signature.defaults["into"]})
+    except (Invalid, TypeError):
+        return None
+
+
+def relies_on_context(program: Program, action: AnyAction, params: Mapping[str, str]) -> list[str]:
+    """The optional parameters that the context filled when this table was published, and now does not."""
+    is_old = "only_from_with" not in program.actions.get(action.name, {})
+    return sorted(action.only_from_with.difference(params)) if is_old else []
+
+
+@dataclass(frozen=True)
+class Call:
+    program: Program
+    snapshot: Snapshot
+
+    def name(self) -> str:
+        written, params = as_written(self.program, self.snapshot.state, self.snapshot.row)
+        if written != TOOL:
+            return written
+        name = compile_expression(params["name"]).value(self._scope())
+        tools = self.program.settings(self.snapshot.state).tools
+        if name not in tools:
+            raise Invalid(f"{name!r} is not among the tools of {self.snapshot.state}: {', '.join(tools)}.")
+        return str(name)
+
+    def arguments(self, action: AnyAction) -> Data:
+        """Each parameter from `with`, or else from the context key of its name."""
+        written, params = as_written(self.program, self.snapshot.state, self.snapshot.row)
+        given, context = evaluate_all(params, self._scope()), self.snapshot.context
+        if written == TOOL:
+            # A tool gets its `args` and nothing else, so that what a model proposed is all that runs.
+            given, context = given.get("args", {}), {}
+            if not isinstance(given, dict):
+                raise Invalid(f"The args of {action.name} must be an object, not {kind_of(given)}.")
+        if unknown := sorted(given.keys() - set(action.signature.names)):
+            raise Invalid(f"{action.name} has no parameter {unknown[0]!r}.")
+        if left_out := [name for name in relies_on_context(self.program, action, params) if name in context]:
+            raise OutdatedTable(
+                f"{action.name} no longer takes {', '.join(left_out)} from the context. "
+                "Say what it should get under `with`, publish the table, and start the task again."
+            )
+        names = action.signature.names
+        found = {
+            name: context[name] for name in names if name in context and name not in action.only_from_with
+        }
+        return {name: (found | given)[name] for name in names if name in found or name in given}
+
+    def event_for(self, outcome: Outcome) -> Event:
+        if self.snapshot.next == Next.ROW_ACTION:
+            return Event(events.ACTION_DONE, outcome.data)
+        work = self.program.work[self.snapshot.state]
+        return Event(work.emits[0] if work.action == TOOL else outcome.event, outcome.data)
+
+    def _scope(self) -> Scope:
+        return Scope(self.program.table, self.snapshot, self.snapshot.event or Event(""))

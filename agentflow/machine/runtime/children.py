@@ -1,0 +1,59 @@
+"""The inputs of the child tasks that a state starts, and what it collects from them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from agentflow.machine.data.expressions import compile_expression, evaluate_all
+from agentflow.machine.data.values import MAX_BYTES, Data, kind_of, plain
+from agentflow.machine.errors import Invalid, TooLarge
+from agentflow.machine.events import Event
+from agentflow.machine.runtime.scope import Scope
+from agentflow.machine.runtime.snapshot import Snapshot
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.table import Children
+
+MAX_CHILDREN = 1000
+
+
+def inputs_at(program: Program, snapshot: Snapshot) -> list[Data]:
+    children = program.settings(snapshot.state).children
+    assert children is not None
+    scope = Scope(program.table, snapshot, snapshot.event or Event(""))
+    shared = evaluate_all(children.params, scope)
+    if not children.each:
+        return [shared]
+    items = compile_expression(children.each).value(scope)
+    if not isinstance(items, list):
+        raise Invalid(f"`{children.each}` must be a list, and is {kind_of(items)}.")
+    if len(items) > MAX_CHILDREN:
+        raise Invalid(f"`{children.each}` has {len(items):,} items, and the limit is {MAX_CHILDREN:,}.")
+    return [shared | {children.item: item} for item in items]
+
+
+def require_collectable(children: Children, inputs: list[Data]) -> None:
+    """Before any child runs. A context only grows, so whole ones are at least as large as the inputs."""
+    if children.into and isinstance(children.into, str):
+        _within_limit(inputs, children)
+
+
+def collected(program: Program, state: str, contexts: Iterable[Data]) -> Data:
+    """The data of `children_completed`, from each child's final context."""
+    children = program.settings(state).children
+    assert children is not None
+    wanted = children.into if isinstance(children.into, dict) else {"results": "context"}
+    if not children.into:
+        return {}
+    scopes = (Scope(program.table, Snapshot(state, context), Event("")) for context in contexts)
+    each = [evaluate_all(wanted, scope) for scope in scopes]
+    data = {key: [values[key] for values in each] for key in wanted} if children.each else each[0]
+    return dict(_within_limit(data, children))
+
+
+def _within_limit(value: Any, children: Children) -> Any:
+    try:
+        return plain(value, "What the children give")
+    except TooLarge:
+        raise TooLarge(
+            f"What the children give is more than the limit of {MAX_BYTES:,} bytes. "
+            f"Collect only what is needed, as in `into: {{{children.writes[0]}: context.total}}`."
+        ) from None

@@ -1,0 +1,112 @@
+"""What a gate or a question asks: its title, its subject, and the policy that applies to it."""
+
+from collections.abc import Container
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+from agentflow.machine import events
+from agentflow.machine.data.expressions import compile_expression, fill
+from agentflow.machine.data.values import Data, digest, kind_of, storable_text
+from agentflow.machine.errors import Invalid, did_you_mean
+from agentflow.machine.events import Event
+from agentflow.machine.runtime.binding.origins import shown_at
+from agentflow.machine.runtime.scope import Scope
+from agentflow.machine.runtime.snapshot import Snapshot
+from agentflow.machine.tables.program import Program
+from agentflow.machine.tables.table import EVERYTHING, MAX_NAME, Policy, Question, Rule
+
+MAX_TITLE = 300
+_ANSWER_TYPES = {
+    "text": ((str,), "text"),
+    "number": ((int, float), "a number"),
+    "integer": ((int,), "a whole number"),
+    "boolean": ((bool,), "true or false"),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    gate: str
+    title: str
+    subject: Data
+    digest: str
+    # With the first matching rule applied.
+    policy: Policy
+    decisions: tuple[str, ...]
+
+
+def request_at(program: Program, snapshot: Snapshot) -> Request:
+    gate, context = snapshot.state, snapshot.context
+    policy = program.policy(gate)
+    scope = Scope(program.table, snapshot, snapshot.event or Event(""))
+    if question := program.settings(gate).ask:
+        return _question(gate, question, fill(question.prompt, scope))
+    keys = shown_at(program, snapshot)
+    if missing := [key for key in keys if key not in context]:
+        raise Invalid(f"{gate} is to show {missing[0]!r}, which is not in the context.")
+    subject = {key: context[key] for key in keys}
+    rule = next((rule for rule in policy.rules if compile_expression(rule.when).holds(scope)), None)
+    if EVERYTHING in policy.editable:
+        policy = policy.model_copy(
+            update={
+                "editable": tuple(key for key in subject if 0 < len(key) <= MAX_NAME and key.isprintable())
+            }
+        )
+    title = fill(policy.title, scope) or f"Approve {program.table.name}"
+    return Request(
+        gate,
+        storable_text(title, MAX_TITLE),
+        subject,
+        digest(subject),
+        with_rule(policy, rule),
+        tuple(decision for decision in events.DECISIONS if program.rows(gate, decision)),
+    )
+
+
+def with_rule(policy: Policy, rule: Rule | None) -> Policy:
+    overrides = {key: value for key, value in rule or () if value is not None and key != "when"}
+    return policy.model_copy(update=overrides | {"rules": ()})
+
+
+def _question(state: str, question: Question, prompt: str) -> Request:
+    # An answer grants nothing, and the requester is often the one who knows it.
+    subject, policy = {"question": prompt}, Policy(groups=question.groups, allow_requester=True)
+    return Request(
+        state, storable_text(prompt, MAX_TITLE), subject, digest(subject), policy, (events.ANSWERED,)
+    )
+
+
+def require_fitting(question: Question, answer: Any) -> None:
+    types, words = _ANSWER_TYPES[question.type]
+    if type(answer) not in types:
+        raise Invalid(f"answer must be {words}.")
+    if question.choices and answer not in question.choices:
+        raise Invalid(f"answer must be one of {', '.join(question.choices)}.")
+    if isinstance(answer, str) and not answer.strip():
+        raise Invalid("answer must not be empty.")
+
+
+def covers(editable: Container[str], path: str) -> bool:
+    above = (path[:n] for n, letter in enumerate(path[: MAX_NAME + 1]) if letter == ".")
+    return path in editable or any(each in editable for each in above)
+
+
+def apply_edits(subject: Data, editable: tuple[str, ...], edits: Data) -> Data:
+    """The subject with each edit, given by key or dotted path, in place. An edit keeps its field's type."""
+    edited, allowed = deepcopy(subject), frozenset(editable)
+    for path, value in edits.items():
+        if not covers(allowed, path):
+            some = editable[:100]
+            hint = did_you_mean(path, some) or f" Editable here: {', '.join(some) or 'nothing'}."
+            raise Invalid(f"edits.{path} cannot be edited.{hint}")
+        *parents, key = path.split(".")
+        holder: Any = edited
+        for parent in parents:
+            holder = holder.get(parent) if isinstance(holder, dict) else None
+        if not isinstance(holder, dict) or key not in holder:
+            raise Invalid(f"edits.{path} is not in the subject.")
+        if holder[key] is not None and kind_of(value) != kind_of(holder[key]):
+            raise Invalid(f"edits.{path} must be {kind_of(holder[key])}, not {kind_of(value)}.")
+        holder[key] = value
+    return edited

@@ -1,0 +1,48 @@
+"""The variables that a table's expressions can read."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from agentflow.machine.data.expressions import compile_expression
+from agentflow.machine.events import RETRY, Event
+from agentflow.machine.runtime.snapshot import Snapshot
+from agentflow.machine.tables.table import Table
+
+VARIABLES = ("context", "event", "retry_count", "max_retries", "budget", "tools")
+
+
+class Scope(Mapping[str, Any]):
+    """A named guard is worked out only if an expression mentions it."""
+
+    def __init__(self, table: Table, snapshot: Snapshot, event: Event) -> None:
+        automatic = snapshot.automatic_retries.get(snapshot.state, 0)
+        remaining = math.inf if snapshot.budget_remaining is None else snapshot.budget_remaining
+        self._guards = table.guards
+        self._values: dict[str, Any] = {
+            "context": snapshot.context,
+            "event": event.for_guards(),
+            "retry_count": snapshot.operator_retries if event.name == RETRY else automatic,
+            "max_retries": table.max_retries,
+            "budget": {"remaining": remaining},
+            "tools": [tool for settings in table.states.values() for tool in settings.tools],
+        }
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values:
+            self._values[name] = compile_expression(self._guards[name]).holds(self)
+        return self._values[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._values or name in self._guards
+
+    def __iter__(self) -> Iterator[str]:
+        return iter((*VARIABLES, *self._guards))
+
+    def __len__(self) -> int:
+        return len(VARIABLES) + len(self._guards)
+
+
+def reads_event(table: Table, expressions: Mapping[str, str]) -> bool:
+    names = {name for source in expressions.values() for name in compile_expression(source).variables}
+    return "event" in names or not names.isdisjoint(table.guards)

@@ -1,0 +1,1 @@
+"""A state table, its file formats, and the frozen program that tasks run."""

@@ -1,0 +1,45 @@
+"""Every expression and every group in a table, with its place."""
+
+from collections.abc import Iterator
+
+from agentflow.machine.data.expressions import placeholders
+from agentflow.machine.tables.findings import Path
+from agentflow.machine.tables.table import Policy, Rule, Table
+
+
+def expressions_in(table: Table) -> Iterator[tuple[Path, str]]:
+    yield from ((("guards", name), source) for name, source in table.guards.items())
+    for n, row in enumerate(table.rows):
+        if row.guard:
+            yield ("transitions", n, "guard"), row.guard
+        yield from ((("transitions", n, "with", name), source) for name, source in row.params.items())
+        yield from ((("transitions", n, "set", name), source) for name, source in row.sets.items())
+    for state, settings in table.states.items():
+        if policy := settings.approval:
+            place = ("states", state, "approval")
+            yield from (((*place, "title"), source) for source in placeholders(policy.title))
+            yield from (((*place, "rules", n, "when"), rule.when) for n, rule in enumerate(policy.rules))
+        if children := settings.children:
+            yield from (
+                (("states", state, "children", "each"), source) for source in [children.each] if source
+            )
+            yield from (
+                (("states", state, "children", "with"), source) for source in children.params.values()
+            )
+            chosen = children.into.values() if isinstance(children.into, dict) else ()
+            yield from ((("states", state, "children", "into"), source) for source in chosen)
+        if settings.ask:
+            yield from ((("states", state, "ask", "prompt"), s) for s in placeholders(settings.ask.prompt))
+
+
+def groups_in(table: Table) -> Iterator[tuple[Path, str]]:
+    for state, settings in table.states.items():
+        if settings.ask:
+            yield from ((("states", state, "ask", "groups"), group) for group in settings.ask.groups)
+        if policy := settings.approval:
+            parts: dict[Path, Policy | Rule] = {("rules", n): rule for n, rule in enumerate(policy.rules)}
+            for within, part in {(): policy, **parts}.items():
+                place = ("states", state, "approval", *within)
+                yield from (((*place, "groups"), group) for group in part.groups or ())
+                if part.escalate:
+                    yield from (((*place, "escalate", "to"), group) for group in part.escalate.to)

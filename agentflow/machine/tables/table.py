@@ -1,0 +1,192 @@
+"""A state table as its author wrote it."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
+
+from agentflow.machine.data.cel.tokens import with_plain_spaces
+from agentflow.machine.data.durations import require_unit, to_duration, to_seconds
+
+ANY_STATE = "*"
+TOOL = "@tool"
+# In `editable` and `ignores`.
+EVERYTHING = "*"
+CHECKPOINT = "@checkpoint"
+ENDINGS = ("@completed", "@failed", "@cancelled", "@compensate")
+
+MAX_ROWS = 2000
+MAX_NAME = 100
+
+_MAX_SECONDS = 3650 * 86400
+
+
+def _text(text: str) -> str:
+    if found := re.search(
+        r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]", text := text.replace("\r\n", "\n")
+    ):
+        raise ValueError(f"This holds the control character U+{ord(found[0]):04X}")
+    return text
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError(f"{text!r} holds a line break or an invisible character")
+    return text
+
+
+def _workflow_name(name: str) -> str:
+    if name and not re.fullmatch(r"\w[\w .-]*", name):
+        raise ValueError(f"{name!r} is not a usable name. Use letters, digits, spaces, '.', '_' and '-'")
+    return name
+
+
+def _gate_names(given: Any) -> Any:
+    """One gate may be written without brackets. Version 0.1.0 stored "" for none."""
+    return ([given] if given.strip() else None) if isinstance(given, str) else given
+
+
+_AS_WRITTEN = PlainSerializer(lambda seconds, info: to_duration(seconds) if info.context else seconds)
+
+Seconds = Annotated[float, BeforeValidator(to_seconds), Field(ge=0, le=_MAX_SECONDS), _AS_WRITTEN]
+Text = Annotated[str, AfterValidator(_text)]
+Cel = Annotated[Text, AfterValidator(with_plain_spaces)]
+Period = Annotated[Seconds, Field(gt=0), BeforeValidator(require_unit)]
+Name = Annotated[str, Field(max_length=MAX_NAME), AfterValidator(_printable)]
+Names = tuple[Name, ...]
+Quorum = Annotated[int, Field(ge=0, le=100)]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            known = cls.keys()
+            return {key: value for key, value in given.items() if value is not None or key not in known}
+        return {} if given is None else given
+
+    @classmethod
+    def keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+
+class Row(Part):
+    state: Annotated[Name, Field(min_length=1)]
+    event: Name = ""
+    guard: Cel = ""
+    action: Name = ""
+    next: Annotated[Name, Field(min_length=1)]
+    params: dict[Name, Cel] = Field(default={}, alias="with")
+    sets: dict[Name, Cel] = Field(default={}, alias="set")
+    notes: Text = ""
+
+
+class Escalation(Part):
+    """Once a request has waited this long, members of these groups may decide it too."""
+
+    after: Period
+    to: Annotated[Names, Field(min_length=1)]
+
+
+class Rule(Part):
+    """Overrides part of a gate's policy when its condition holds."""
+
+    when: Cel
+    groups: Names | None = None
+    quorum: Quorum | None = None
+    allow_requester: bool | None = None
+    require_login: bool | None = None
+    escalate: Escalation | None = None
+
+
+class Policy(Part):
+    title: Text = ""
+    subject: Names | None = None
+    editable: Names = ()
+    groups: Names = ()
+    quorum: Quorum = 1
+    rules: tuple[Rule, ...] = ()
+    allow_requester: bool = False
+    require_login: bool = False
+    remind_every: Period | None = None
+    escalate: Escalation | None = None
+
+
+class Question(Part):
+    prompt: Text
+    into: Annotated[Name, Field(min_length=1)]
+    groups: Names = ()
+    type: Literal["text", "number", "integer", "boolean"] = "text"
+    choices: Names = ()
+
+    @property
+    def writes(self) -> list[str]:
+        return [self.into]
+
+
+class Children(Part):
+    workflow: Annotated[Name, Field(min_length=1)]
+    # CEL for a list. There is a child for each of its items, or one child without it.
+    each: Cel = ""
+    # The key of the child's input that holds its item.
+    item: Name = Field(default="item", alias="as")
+    params: dict[Name, Cel] = Field(default={}, alias="with")
+    # A key for the children's whole contexts, or keys with CEL for what to take from each.
+    into: Name | dict[Name, Cel] = ""
+
+    @property
+    def writes(self) -> list[str]:
+        return list(self.into) if isinstance(self.into, dict) else [self.into] * bool(self.into)
+
+
+class StateSettings(Part):
+    deadline: Period | None = None
+    approval: Policy | None = None
+    ask: Question | None = None
+    children: Children | None = None
+    accepts: Names = ()
+    ignores: Names = ()
+    tools: Names = ()
+    # None leaves the state's effects bound by every gate that the task has passed.
+    approved_by: Annotated[Names | None, BeforeValidator(_gate_names)] = None
+
+
+class Table(Part):
+    name: Annotated[Name, AfterValidator(_workflow_name)] = ""
+    description: Text = ""
+    max_retries: Annotated[int, Field(ge=0, le=1000)] = 5
+    max_steps: Annotated[int, Field(ge=1, le=1_000_000)] = 1000
+    backoff: Seconds = 1.0
+    secret: Names = ()
+    # Agents that run elsewhere may name it as the policy of a request.
+    for_outside: bool = False
+    # Only a parent task may start it.
+    child_only: bool = False
+    guards: dict[Name, Cel] = {}
+    rows: tuple[Row, ...] = Field(alias="transitions", min_length=1, max_length=MAX_ROWS)
+    states: dict[Name, StateSettings] = {}
+
+    def to_json(self) -> dict[str, Any]:
+        """Defaults are written out, so that a stored version outlives a change to them."""
+        return self.model_dump(mode="json", by_alias=True)
+
+    def as_written(self) -> dict[str, Any]:
+        """As a person would write it, with no defaults."""
+        return self.model_dump(
+            mode="json", by_alias=True, exclude_defaults=True, context={"as_written": True}
+        )
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> Self:
+        return cls.model_validate(document)

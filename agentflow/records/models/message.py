@@ -1,0 +1,39 @@
+from django.conf import settings
+from django.db import models
+from django.db.models.functions import Now
+
+from agentflow.records.fields import JSONText
+
+MAIL, WEBHOOK = "mail", "webhook"
+
+
+class Message(models.Model):
+    """A mail or webhook in the outbox. A mail's words are written when it is sent, so it holds no link."""
+
+    channel = models.CharField(max_length=20)
+    # None for a webhook.
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+", db_index=False
+    )
+    kind = models.CharField(max_length=30)
+    # The same key is never queued twice for one person.
+    key = models.CharField(max_length=100)
+    detail = JSONText(default=dict)
+    created_at = models.DateTimeField(db_default=Now())
+    # With neither of these, it has been given up on.
+    due_at = models.DateTimeField(null=True, db_default=Now())
+    sent_at = models.DateTimeField(null=True)
+    attempts = models.IntegerField(default=0)
+    error = models.TextField(default="")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["user", "kind", "key", "channel"], name="agentflow_message_once")
+        ]
+        indexes = [
+            models.Index(
+                fields=["channel", "user", "kind", "due_at"],
+                name="agentflow_message_due",
+                condition=models.Q(sent_at=None),
+            )
+        ]

@@ -1,0 +1,117 @@
+"""The mails about a request, written as each is sent. They name its title, and never hold its subject."""
+
+from collections.abc import Callable
+
+from django.utils.translation import gettext as _
+
+from agentflow.accounts.locales import exactly
+from agentflow.accounts.mail import Letter, public_url
+from agentflow.records.clock import database_now
+from agentflow.records.models import Message
+from approvals import audience, links, notices, policy
+from approvals.models import ApprovalRequest, RequestStatus
+
+
+def request(mail: Message) -> Letter | None:
+    approval = _about(mail)
+    if mail.detail["number"] != approval.notices:
+        return None
+    if mail.detail["is_reminder"]:
+        subject = _("Reminder: %(title)s")
+    elif approval.revision:
+        subject = _("Edited, and needs your approval: %(title)s")
+    else:
+        subject = _("Question: %(title)s") if approval.is_question else _("Approval needed: %(title)s")
+    return _invitation(mail, approval, subject)
+
+
+def escalation(mail: Message) -> Letter | None:
+    why = _("It has waited too long, so it has been escalated to you.")
+    return _invitation(mail, _about(mail), _("Escalated: %(title)s"), why)
+
+
+def handover(mail: Message) -> Letter | None:
+    approval = _about(mail)
+    if (handed := approval.handovers.filter(by=mail.detail["by"], to=mail.user).first()) is None:
+        return None
+    why = _("%(name)s has handed this to you.") % {"name": handed.by.get_username()}
+    return _invitation(mail, approval, _("Handed to you: %(title)s"), why, quote=handed.comment)
+
+
+def returned(mail: Message) -> Letter | None:
+    why = _("You had handed this to somebody else, and it needs you after all.")
+    return _invitation(mail, _about(mail), _("Back with you: %(title)s"), why)
+
+
+def outcome(mail: Message) -> Letter | None:
+    approval = _about(mail)
+    undecided = approval.status in (RequestStatus.EXPIRED, RequestStatus.WITHDRAWN)
+    last = None if undecided else approval.decisions.last()
+    if last and last.by_id == mail.user_id:
+        return None
+    lines = [_("Outcome: %(status)s") % {"status": approval.get_status_display()}]
+    if last:
+        lines.append(_("Decided by %(name)s.") % {"name": last.by.get_username()})
+    if approval.revision:
+        lines.append(_("An approver edited the request."))
+    return Letter(
+        subject=f"{approval.get_status_display()}: {approval.title}",
+        heading=approval.title,
+        lines=[*lines, _("Task: %(thread)s") % {"thread": approval.task.thread_id}],
+        button=_("See the request"),
+        url=public_url("decision", approval.pk),
+        quote=last.comment if last else "",
+    )
+
+
+def shortfall(mail: Message) -> Letter | None:
+    approval = _about(mail)
+    if not (why := audience.shortfall(approval)):
+        return None
+    subject = _("Nobody can approve: %(title)s") % {"title": approval.title}
+    return Letter(
+        subject, approval.title, [why], _("See the task"), public_url("task", approval.task.thread_id)
+    )
+
+
+def _about(mail: Message) -> ApprovalRequest:
+    return (
+        ApprovalRequest.objects.select_related("task")
+        .defer("subject", "task__base")
+        .get(pk=mail.detail["request"])
+    )
+
+
+def _invitation(
+    mail: Message, approval: ApprovalRequest, subject: str, *lines: str, quote: str = ""
+) -> Letter | None:
+    if (
+        policy.why_closed(approval, database_now())
+        or not audience.awaited(approval).filter(pk=mail.user_id).exists()
+    ):
+        return None
+    task, facts = approval.task, list(lines)
+    if task.requester:
+        facts.append(_("Asked by %(name)s.") % {"name": task.requester.get_username()})
+    if approval.deadline:
+        facts.append(_("It expires on %(time)s.") % {"time": exactly(approval.deadline)})
+    if approval.policy.require_login:
+        url, small_print = public_url("decision", approval.pk), _("You will be asked to sign in.")
+    else:
+        url = links.issue(approval, mail.user)
+        small_print = _(
+            "Opening the link decides nothing. It works for %(days)d days, and only for you: "
+            "a new browser asks for a code."
+        ) % {"days": links.LIFETIME_DAYS}
+    button = _("Answer") if approval.is_question else _("Review and decide")
+    return Letter(subject % {"title": approval.title}, approval.title, facts, button, url, quote, small_print)
+
+
+COMPOSERS: dict[str, Callable[[Message], Letter | None]] = {
+    notices.REQUEST: request,
+    notices.ESCALATION: escalation,
+    notices.HANDOVER: handover,
+    notices.RETURN: returned,
+    notices.OUTCOME: outcome,
+    notices.SHORTFALL: shortfall,
+}

@@ -1,0 +1,108 @@
+"""One bad action harms only its own task."""
+
+import signal
+import time
+
+import pytest
+
+from agentflow import engine
+from agentflow.records.models import Effect, StoreItem, Task, Worker
+from tests.support.inline import context
+from tests.support.processes import is_alive, reaches, until
+from tests.support.tables import one_step, publish
+
+AGAIN = "WORK | timeout | retry_count < 1 | | WORK"
+
+
+def test_a_crash_or_an_overrun_costs_one_process_and_its_check_settles_it(bad_worker, provider, client, cast):
+    one_step("charge_blindly")
+    provider.script = ["hold"] * 3
+    others = [engine.start("flow", {"url": provider.url}) for _ in range(3)]
+    child = bad_worker(lease_seconds=15)
+    until(lambda: len(provider.requests) == 3)
+    one_step("misbehave_once", AGAIN)
+    mishaps = ("segfault", "oom", "exit", "spin", "hang", "freeze")
+    tasks = {how: engine.start("flow", {"url": provider.url, "how": how}) for how in mishaps}
+    for action in ("block_the_loop_once", "pay_late_in_a_subprocess"):
+        one_step(action, AGAIN)
+        tasks[action] = engine.start("flow", {"url": provider.url})
+    assert {reaches(task, "completed", "failed").effects.get().attempts for task in tasks.values()} == {2}
+    provider.release.set()
+    assert {reaches(task, "completed").effects.get().attempts for task in others} == {1}
+    assert sorted(provider.performed) == sorted(Effect.objects.values_list("key", flat=True))
+    assert until(lambda: len(child.pool()) == 8)
+
+    client.force_login(cast.operator)
+    pages = {how: client.get(f"/tasks/{task.thread_id}/").text for how, task in tasks.items()}
+    for how, frame in {"segfault": "string_at", "spin": "in match", "hang": "in misbehave_once"}.items():
+        assert (frame in pages[how], "celery/app" in pages[how]) == (True, False)
+    assert "in block_the_loop_once" in pages["block_the_loop_once"]
+
+
+def test_hung_database_actions_leave_no_lock_and_do_not_use_the_worker_up(bad_worker, provider):
+    one_step("hang_in_the_database")
+    hung = [engine.start("flow", {}) for _ in range(4)]
+    bad_worker("--concurrency", 2)
+    assert all(
+        "ran past its timeout of 1 s, and its process was killed" in reaches(task, "failed").reason
+        for task in hung
+    )
+    one_step("write_the_key")
+    reaches(engine.start("flow", {}), "completed")
+    assert StoreItem.objects.get().value == "later"
+
+
+def test_a_check_that_kills_its_process_is_given_up_and_a_person_can_end_the_task(bad_worker, provider):
+    one_step("fail_with_a_deadly_check")
+    task = engine.start("flow", {"url": provider.url})
+    bad_worker("--concurrency", 2)
+    engine.cancel(reaches(task, "in_doubt"), reason="r")
+    stopped = until(Task.objects.filter(due_at=None, lease_token=None).first)
+    assert ("did not return 3 times" in stopped.reason, provider.requests) == (True, ["check"] * 3)
+    engine.resolve(stopped.effect_id, happened=False, reason="r")
+    reaches(task, "cancelled", seconds=0)
+
+
+@pytest.mark.parametrize("pool", ["prefork", "threads"])
+def test_actions_may_be_async_use_the_orm_and_start_threads_and_processes(bad_worker, pool):
+    publish(
+        "INIT | task_received | | | A\nA | done | | use_everything | B\nB | done | | use_everything_async | @completed"
+    )
+    bad_worker("--pool", pool, "--concurrency", 1)
+    task = reaches(engine.start("flow", {}), "completed", "failed")
+    expected = {"threads": 25, "subprocess": "hi\n", "fork": 1, "spawn": 1, "executor": 2, "async": 1}
+    assert (task.reason, context(task)) == ("", expected)
+
+
+def test_killing_idle_processes_and_the_sweeper_stops_nothing(worker, provider):
+    child = worker("--concurrency", 2)
+    one_step("charge")
+    reaches(engine.start("flow", {"url": provider.url}), "completed")
+    for process in child.family():
+        process.kill()
+    reaches(engine.start("flow", {"url": provider.url}), "completed")
+    assert (child.stop(signal.SIGTERM), Worker.objects.get().gone_at is not None) == (0, True)
+
+
+def test_when_only_the_main_process_is_killed_nothing_of_the_worker_is_left(worker, provider):
+    provider.script = ["hold_before"]
+    one_step("charge")
+    task, child = engine.start("flow", {"url": provider.url}), worker(lease_seconds=15)
+    until(lambda: provider.requests)
+    family = child.family()
+    child.stop(signal.SIGKILL)
+    until(lambda: not any(map(is_alive, family)))
+    assert (task.effects.get().status, Worker.objects.filter(gone_at=None).count()) == ("unknown", 0)
+
+
+def test_on_threads_an_overrun_is_fenced_and_a_worker_full_of_them_is_not_alive(worker, provider):
+    provider.script = ["hold_before"]
+    one_step("charge_quickly")
+    worker("--pool", "threads", "--concurrency", 1)
+    slow = engine.start("flow", {"url": provider.url})
+    until(lambda: slow.effects.filter(status="unknown").exists() and not Worker.objects.alive().exists())
+    assert "attempts that have overrun" in engine.why_waiting(Task.objects.get()).message
+    time.sleep(0.7)
+    provider.release.set()
+    assert (reaches(slow, "completed").effects.get().attempts, len(provider.performed)) == (1, 1)
+    until(Worker.objects.alive().exists)
