@@ -1,16 +1,17 @@
 """Queries for the store and for files, which actions make from any thread or event loop."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from contextvars import copy_context
 from typing import TypeVar
 
-from asgiref.sync import sync_to_async
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections
 
 T = TypeVar("T")
+
+_from_event_loops = threading.Semaphore(4)
 
 
 def query(run: Callable[[], T]) -> T:
@@ -22,6 +23,14 @@ def query(run: Callable[[], T]) -> T:
             return run()
         with closing(connection):
             return run()
-    # Django refuses queries on an event loop, so this goes to the thread on which the ORM's would run.
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(copy_context().run, asyncio.run, sync_to_async(query)(run)).result()
+    # Django refuses queries on an event loop.
+    with _from_event_loops, ThreadPoolExecutor(1) as thread:
+        return thread.submit(_outside_the_pool, run).result()
+
+
+def _outside_the_pool(run: Callable[[], T]) -> T:
+    """An async action that has used the ORM holds a connection, and all of the pool's may be held so."""
+    own = connections[DEFAULT_DB_ALIAS] = connection.copy()
+    own.settings_dict["OPTIONS"].pop("pool", None)
+    with closing(own):
+        return run()

@@ -11,7 +11,7 @@ from pathlib import Path
 import django
 
 PARTS = ("speed", "long_task", "slow_actions", "scale", "large_inputs")
-SYSTEMS = ("langgraph", "dbos", "agentflow", "agentflow+redis")
+SYSTEMS = ("langgraph", "dbos", "agentflow", "agentflow+redis", "agentflow+mail")
 
 
 def main():

@@ -13,8 +13,14 @@ from urllib.parse import urlencode
 import psycopg
 
 from agentflow.home import DATABASE_NAME, DATABASE_USER, Home
+from agentflow.ops.demo.mailbox import serving
 from agentflow.ops.postgres import Postgres
 from tests.support.redis import redis_server
+
+
+class Sink:
+    async def handle_DATA(self, *_):
+        return "250 OK"
 
 
 class Bench(ExitStack):
@@ -25,14 +31,16 @@ class Bench(ExitStack):
     def alone(self, part):
         self._start_postgres()
         print(f"{part}:")
-        for name, value in self._start("agentflow", 1).ask(part).items():
+        for name, value in (
+            self._start("agentflow+threads" if part == "slow_actions" else "agentflow", 1).ask(part).items()
+        ):
             print(f"{value:10.1f}  {name}", flush=True)
 
     def race(self):
         """The systems take turns, a round each, so that a machine whose speed varies favours none."""
         entries = [(system, n) for system in self.options.systems for n in self.options.processes]
         # The one setting that is not stock, since all of them are connected at once.
-        self._start_postgres(max_connections=str(50 * len(entries)))
+        self._start_postgres(max_connections=str(60 * len(entries)))
         systems = {entry: self._start(*entry) for entry in entries}
         before = {entry: system.ask("warm_up") for entry, system in systems.items()}
         rounds = [
@@ -62,14 +70,17 @@ class Bench(ExitStack):
             admin.execute(f"CREATE DATABASE {name}")
         variables = os.environ | {
             "BENCHMARK_FOLDER": str(folder),
+            "BENCHMARK_POOL": "threads" if "+threads" in system else "prefork",
             "LANGSMITH_TRACING": "false",
             "AGENTFLOW_HOME": str(self.home.path),
             "AGENTFLOW_DATABASE_URL": self._url(name),
             "AGENTFLOW_BROKER_URL": self.enter_context(redis_server(folder)) if "+redis" in system else "",
-            "AGENTFLOW_NOTIFY": "false",
+            "AGENTFLOW_NOTIFY": str("+mail" in system),
+            "AGENTFLOW_EMAIL_URL": f"smtp://127.0.0.1:{self.enter_context(serving(Sink()))}"
+            * ("+mail" in system),
         }
         arguments = [
-            system.removesuffix("+redis"),
+            system.partition("+")[0],
             self._url(name),
             processes,
             self.options.flows,

@@ -90,6 +90,9 @@ def running(url, processes):
     with ExitStack() as stack:
         driver = Agentflow(url)
         stack.callback(driver.end)
-        pids = [driver.spawn([*AGENTFLOW, "worker"]).pid for _ in range(processes)]
+        pids = [
+            driver.spawn([*AGENTFLOW, "worker", "--pool", os.environ["BENCHMARK_POOL"]]).pid
+            for _ in range(processes)
+        ]
         wait_for(lambda: Worker.objects.filter(pid__in=pids).count() == processes, 60)
         yield driver

@@ -1,4 +1,4 @@
-"""100 external actions that each wait 2 s for a server, on one worker with its default settings."""
+"""100 external actions that each wait 2 s for a server, on one worker with `--pool threads`."""
 
 import socketserver
 import threading

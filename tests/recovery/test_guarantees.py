@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 from django.db import ProgrammingError, connection, transaction
+from django.db.models import Q
 from django.db.models.functions import Now
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
@@ -266,6 +267,7 @@ class Guarantees(RuleBasedStateMachine):
     def the_database_holds_whatever_is_to_happen_next(self):
         for task in Task.objects.all():
             needs_a_person = task.recoverable or (task.status, task.action) == ("in_doubt", "mail")
+            needs_a_person |= bool(task.effect and task.effect.lost_checks == 3)
             assert task.is_terminal or needs_a_person or task.due_at or task.deadline or task.lease_until
 
     @invariant()
@@ -286,7 +288,7 @@ class Guarantees(RuleBasedStateMachine):
                 self.command(engine.compensate, task) or self.command(engine.cancel, task)
             advance(100)
             InlineWorker().run()
-            for effect in Effect.objects.filter(status="unknown", action="mail"):
+            for effect in Effect.objects.filter(Q(action="mail") | Q(lost_checks=3), status="unknown"):
                 self.command(engine.resolve, effect.pk, happened=self.world.has(effect.key))
             if not Task.objects.exclude(status="compensated").exists():
                 break
