@@ -6,6 +6,7 @@ import ssl
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+import billiard.pool
 from celery import Celery, signals
 from django.conf import settings
 
@@ -77,6 +78,9 @@ def prepare_worker(sender: Any, **_: Any) -> None:
         # Celery would swallow any other exception.
         if isinstance(sender.concurrency, int) and (why := why_too_many(sender.concurrency)):
             raise SystemExit(why)
+        # On SIGTERM, Celery forgets a job that is on its way to a process. That process would then wait 30 s
+        # for its result to be read, and this makes it 5 s.
+        billiard.pool.GUARANTEE_MESSAGE_CONSUMPTION_RETRY_LIMIT = 50  # type: ignore[attr-defined]
         # The pool's processes share this one's memory only while the collector leaves it alone.
         gc.collect()
         gc.freeze()

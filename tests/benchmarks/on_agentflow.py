@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -79,6 +80,7 @@ class Agentflow(Driver):
         return self.children[-1]
 
     def end(self):
+        time.sleep(1)  # For jobs that were sent while it was frozen.
         for child in self.children:
             child.stop(signal.SIGTERM)
             child.destroy(politely=False)

@@ -5,6 +5,7 @@ import sys
 import time
 from urllib.parse import urlsplit
 
+import billiard.pool
 import pytest
 from celery import Celery
 from django.db import connection
@@ -173,6 +174,14 @@ def test_sigterm_lets_the_step_in_flight_finish_and_begins_no_other(worker, prov
     provider.release.set()
     assert (child.process.wait(20), reaches(task, "queued", seconds=0).state) == (0, "B")
     assert (task.effects.get().attempts, child.family()) == (1, [])
+
+
+def test_billiard_still_has_the_wait_that_we_shorten():
+    assert (
+        billiard.pool.GUARANTEE_MESSAGE_CONSUMPTION_RETRY_LIMIT
+        * billiard.pool.GUARANTEE_MESSAGE_CONSUMPTION_RETRY_INTERVAL
+        == 30
+    )
 
 
 def test_the_default_broker_connects_with_the_databases_own_options():

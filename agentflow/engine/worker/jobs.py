@@ -17,7 +17,7 @@ from agentflow.engine.effects.failover import check_timeline
 from agentflow.engine.execution.runner import Runner
 from agentflow.engine.execution.steps import run_next
 from agentflow.engine.state import waking
-from agentflow.engine.worker.job_files import STOPPING, JobFile, ThisWorker, this_worker
+from agentflow.engine.worker.job_files import STOPPING, JobFile, ThisWorker, has_enough_jobs, this_worker
 from agentflow.machine.actions.registration import registry
 from agentflow.records.outages import end_session, is_outage
 
@@ -74,12 +74,16 @@ class Job(Runner):
 
     def run(self) -> None:
         began = cleared = self._turn_began = time.monotonic()
+        is_needed = not has_enough_jobs(self.worker)
         # Before any claim, so that a full disk fails the job and not a task.
         self._file.save()
-        while self._turn_began - began < JOB_SECONDS and not self._is_stopping() and run_next(self):
+        while is_needed and not self._is_stopping() and run_next(self):
             self._file.note.attempts, self._turn_began = [], time.monotonic()
             if self._turn_began - cleared > FULL_SECONDS:
                 self.full, cleared = set(), self._turn_began
+                is_needed = cleared - began < JOB_SECONDS and not has_enough_jobs(
+                    self.worker, self._file.path
+                )
 
     def actions(self) -> Collection[str]:
         self._has_permit = self._has_permit or _database_permits.acquire(blocking=False)

@@ -20,11 +20,16 @@ from agentflow.machine.events import Event
 from agentflow.machine.runtime.snapshot import Next
 from agentflow.records.audit import SYSTEM
 from agentflow.records.models import LimitedAttempt, Secret, Status, Task, Worker
+from agentflow.records.prepared import Prepared
 
 # After a task ends, for as long as somebody may still want it compensated or run again.
 KEEP_SECRETS = timedelta(days=30)
 MOST_NEWS = 2000
 KEEP_WORKERS = timedelta(hours=1)
+
+_late = Prepared(lambda: Task.objects.filter(deadline__lte=Now()).order_by("deadline"))
+_lapsed = Prepared(lambda: Task.objects.filter(lease_until__lte=Now()).order_by("lease_until"))
+_with_news = Prepared(lambda: Task.objects.filter(has_news=True).order_by("id"))
 
 
 def fire_deadlines(of_parents: bool = False) -> int:
@@ -35,8 +40,9 @@ def fire_deadlines(of_parents: bool = False) -> int:
             update.apply(Event(events.TIMEOUT, error_type="DeadlinePassed", error_message=message))
             stop_children.stop_if_left(update, state)
 
-    kind = Q(child_count__gt=0) if of_parents else Q(child_count=0)
-    return each_task(Task.objects.filter(kind, deadline__lte=Now()).order_by("deadline"), fire)
+    if not _late.exists():
+        return 0
+    return each_task(_late.build().filter(Q(child_count__gt=0) if of_parents else Q(child_count=0)), fire)
 
 
 def reclaim_lapsed() -> int:
@@ -45,15 +51,17 @@ def reclaim_lapsed() -> int:
         with failing_on_error(update):
             finish(update, lost(events.WORKER_LOST, message, is_dead=False))
 
-    return each_task(Task.objects.filter(lease_until__lte=Now()).order_by("lease_until"), reclaim)
+    return each_task(_lapsed.build(), reclaim) if _lapsed.exists() else 0
 
 
 def attend_to_parents() -> int:
     """Fire their deadlines, tell them of children that have ended, and stop the children of an ended one."""
-    done, ended = fire_deadlines(of_parents=True), Task.objects.filter(has_news=True)
-    # Read first. A child is done with only if its parent was told after this, and nothing newer has happened.
-    if not (news := list(ended.values_list("pk", "audit_sequence", "parent", "child_count")[:MOST_NEWS])):
+    done = fire_deadlines(of_parents=True)
+    if not _with_news.exists():
         return done
+    ended = _with_news.build()
+    # Read first. A child is done with only if its parent was told after this, and nothing newer has happened.
+    news = list(ended.values_list("pk", "audit_sequence", "parent", "child_count")[:MOST_NEWS])
     told: set[UUID | None] = {None}
     stopped: set[UUID] = set()
 
