@@ -19,6 +19,7 @@ from agentflow.engine.worker import periodic
 from agentflow.machine.data.values import storable_text
 from agentflow.records.models import Message
 from agentflow.records.outages import is_outage
+from agentflow.records.prepared import Prepared
 
 EVERY_SECONDS = 0.5
 THREADS, THREADS_FOR_FAILING = 6, 2
@@ -75,6 +76,9 @@ def last_error(messages: QuerySet[Message]) -> str:
     return errors.last() or "No worker has got to them."
 
 
+_due = Prepared(lambda: Message.objects.filter(sent_at=None, due_at__lte=Now()))
+
+
 def due_backlogs() -> dict[Backlog, bool]:
     """Oldest first, each with whether it has failed."""
     unsent = Message.objects.filter(sent_at=None, due_at__isnull=False, channel__in=channels)
@@ -117,7 +121,7 @@ class Senders:
         }
 
     def deliver(self) -> None:
-        for backlog, has_failed in due_backlogs().items():
+        for backlog, has_failed in due_backlogs().items() if _due.exists() else ():
             if backlog not in self._busy:
                 self._busy.add(backlog)
                 self._threads[has_failed].submit(self._send, backlog)

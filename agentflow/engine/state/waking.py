@@ -83,7 +83,7 @@ class _Sender:
         self._is_wanted.set()
 
     def _run(self) -> None:
-        is_failing = False
+        is_failing = is_burst = False
         while self._is_wanted.wait():
             try:
                 with job_sender() as send:
@@ -93,6 +93,9 @@ class _Sender:
                             send(self._queues.pop())
                         is_failing = False
                         time.sleep(REST_SECONDS)
+                        # In a burst, jobs are running already.
+                        time.sleep(2 * REST_SECONDS * self._is_wanted.is_set() * is_burst)
+                        is_burst = self._is_wanted.is_set()
             except Exception as error:
                 if not is_failing:
                     logger.warning("The broker takes no jobs, so work waits until it does: %s", error)

@@ -68,6 +68,10 @@ class Job(Runner):
         cleanup.callback(self._give_back_permit)
         cleanup.callback(connection.close_if_unusable_or_obsolete)
         if worker.is_prefork:
+            # The alarm writes the stack and ends the process in C, so it works on a spin that holds the GIL.
+            cleanup.callback(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, signal.SIG_DFL))
+            faulthandler.register(signal.SIGALRM, self._file.descriptor, chain=True)
+            cleanup.callback(faulthandler.unregister, signal.SIGALRM)
             faulthandler.enable(self._file.descriptor)
             cleanup.callback(faulthandler.enable, sys.__stderr__ or 2)
             cleanup.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, self._on_sigterm))
@@ -119,14 +123,12 @@ class Job(Runner):
         self._file.save()
         vars(database := connections[DEFAULT_DB_ALIAS])["wait_until"] = note.deadline
         if self.worker.is_prefork:
-            # Its timer is a thread in C, so it ends even a process that spins with the GIL held.
-            seconds = timeout + CANCEL_SECONDS * attempt.is_async
-            faulthandler.dump_traceback_later(seconds, exit=True, file=self._file.descriptor)
+            signal.setitimer(signal.ITIMER_REAL, timeout + CANCEL_SECONDS * attempt.is_async)
         try:
             yield
         finally:
             if self.worker.is_prefork:
-                faulthandler.cancel_dump_traceback_later()
+                signal.setitimer(signal.ITIMER_REAL, 0)
             note.deadline, vars(database)["wait_until"] = None, 0.0
             self._file.save()
         if database.connection and not attempt.in_transaction and not database.get_autocommit():

@@ -92,10 +92,10 @@ def _record_death(path: Path, note: Note) -> None:
 
 
 def _record(update: TaskUpdate, token: UUID, note: Note | None, dump: str) -> None:
-    if note and (dump.startswith("Timeout") or (not dump and overrun_by(note) > FROZEN_SECONDS)):
+    crash = re.match(r"Fatal Python error: (.*)", dump)
+    if note and not crash and (dump or overrun_by(note) > FROZEN_SECONDS):
         result = lost("TimeoutError", f"{_ran_past(note)}, and its process was killed.", is_dead=True)
     else:
-        crash = re.match(r"Fatal Python error: (.*)", dump)
         how = f"crashed ({crash[1]})" if crash else "was killed, perhaps for using too much memory"
         name = note.name if note else update.task.action
         result = lost(events.WORKER_LOST, f"The process that was running {name} {how}.", is_dead=True)
