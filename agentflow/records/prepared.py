@@ -30,7 +30,7 @@ class _Session:
         self.uses += 1
         if self.uses >= FIRST_REPLAN and self.uses.bit_count() == 1:
             self.link.execute("DISCARD PLANS", prepare=False)
-        cursor = self.cursors.get(sql) or RawCursor(self.link)
+        cursor = self.cursors.pop(sql, None) or RawCursor(self.link)
         rows = cursor.execute(intern(sql), parameters, prepare=True, binary=True).fetchall()
         if keep_cursor and cursor.pgresult:
             cursor.pgresult.clear()

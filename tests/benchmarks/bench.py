@@ -47,14 +47,15 @@ class Bench(ExitStack):
             {entry: system.ask("round") for entry, system in systems.items()}
             for _ in range(self.options.rounds)
         ]
-        print(f"{'speed:':17} processes   flows/s (range)   ms to next step   KB/flow")
+        print(f"{'speed:':17} processes   flows/s (range)   ms to next step   KB/flow   s behind")
         for entry, system in systems.items():
             rates = [each[entry]["rate"] for each in rounds]
             latency = statistics.median(ms for each in rounds for ms in each[entry]["latencies"])
             size = (system.ask("size") - before[entry]) / sum(each[entry]["flows"] for each in rounds)
+            behind = statistics.median(each[entry]["behind"] for each in rounds)
             spread = f"({min(rates):.0f} to {max(rates):.0f})"
             print(
-                f"{entry[0]:17} {entry[1]:9} {statistics.median(rates):6.1f} {spread:12} {latency:16.1f} {size / 1000:9.1f}",
+                f"{entry[0]:17} {entry[1]:9} {statistics.median(rates):6.1f} {spread:12} {latency:16.1f} {size / 1000:9.1f} {behind:10.1f}",
                 flush=True,
             )
 

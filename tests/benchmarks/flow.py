@@ -51,6 +51,15 @@ class Driver:
     def all_done(self, ids):
         return True
 
+    def is_idle(self):
+        return True
+
+    def catch_up(self):
+        """The seconds until what the flows have left to do in the background is done."""
+        began = time.monotonic()
+        wait_for(self.is_idle, every=0.1)
+        return time.monotonic() - began
+
     def each(self, call, ids):
         list(self.callers.map(getattr(self, call), ids))
 
@@ -72,6 +81,7 @@ class Driver:
     def latencies(self, samples):
         """On an idle system, the ms from just before the call that approves to the next step's first line."""
         ids, taken = self.bring_to_approval(samples, TIMED), []
+        self.catch_up()
         time.sleep(0.5)
         for flow_id in ids:
             time.sleep(0.15)

@@ -12,12 +12,14 @@ SAMPLES = 10
 def answer(what, driver, flows, rounds):
     if what == "warm_up":
         driver.flows_per_second(flows // 2)
+        driver.catch_up()
     if what in ("warm_up", "size"):
         return driver.stored_bytes()
     if what == "round":
         time.sleep(0.3)  # For whatever fell due while it was frozen.
         return {
             "rate": driver.flows_per_second(flows),
+            "behind": driver.catch_up(),
             "latencies": driver.latencies(SAMPLES),
             "flows": flows + SAMPLES,
         }

@@ -64,6 +64,12 @@ class Agentflow(Driver):
     def all_done(self, ids):
         return self._all("completed", ids)
 
+    def is_idle(self):
+        return not self.ask(
+            "SELECT EXISTS (SELECT FROM agentflow_message WHERE sent_at IS NULL) "
+            "OR EXISTS (SELECT FROM agentflow_approvals_approvalrequest WHERE notify_at IS NOT NULL)"
+        )
+
     def last_step(self, flow_id):
         return Task.objects.get(thread_id=flow_id).effects.get(status="done").result["last"]
 

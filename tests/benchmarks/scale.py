@@ -52,8 +52,8 @@ def measure(driver, flows, rounds):
             )
             for name, child in zip(("worker", "web"), driver.children, strict=True):
                 processes = [psutil.Process(child.pid), *child.family()]
-                figures[f"{size:,} tasks: {name}, MB"] = (
-                    max(each.memory_info().rss for each in processes) / 1e6
+                figures[f"{size:,} tasks: {name}, MB (PSS)"] = (
+                    sum(each.memory_full_info().pss for each in processes) / 1e6
                 )
     return figures
 

@@ -172,10 +172,14 @@ class TaskUpdate:
         for gate_call in self._gate_calls:
             gate_call()
         self._gate_calls.clear()
+        is_due = bool(task.due_at and task.due_at <= task.updated_at)
+        # So that the broker's time overlaps the commit. In a caller's transaction, that may be far off.
+        if is_due and len(connection.atomic_blocks) == self.write.is_locked:
+            wake_workers(task.action)
         self.write.store()
         if logger.isEnabledFor(logging.INFO):
             _once_committed(partial(_log, task.thread_id, self.write.rows(AuditEntry)))
-        if task.due_at and task.due_at <= task.updated_at:
+        if is_due:
             _once_committed(partial(wake_workers, task.action))
         self.write.start_over()
         self.history.mark_saved()

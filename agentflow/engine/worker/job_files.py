@@ -7,7 +7,6 @@ line of JSON. If the process crashes or overruns, Python adds its stack after th
 import json
 import os
 import threading
-import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache
@@ -17,8 +16,6 @@ from pathlib import Path
 VARIABLE = "AGENTFLOW_THIS_WORKER"
 HEAD_BYTES = 2048
 MOST_ATTEMPTS = 10
-MOVING_SECONDS = 0.1
-PROCESSORS = os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -40,18 +37,12 @@ class ThisWorker:
         with suppress(OSError):
             Path(self.folder, name).touch()
 
-    def unmark(self, name: str) -> None:
-        Path(self.folder, name).unlink(missing_ok=True)
-
     def is_marked(self, name: str) -> bool:
         return os.access(f"{self.folder}/{name}", os.F_OK)
 
 
 # Once a worker is marked as stopping, its jobs begin nothing more. Once it has stopped, its sweeper ends.
 STOPPING, STOPPED = "stopping", "stopped"
-# Marked while the machine's processors are all busy.
-CROWDED = "crowded"
-MARKS = (STOPPING, STOPPED, CROWDED)
 
 
 @cache
@@ -62,7 +53,6 @@ def this_worker() -> ThisWorker | None:
 @dataclass
 class Note:
     pid: int
-    saved_at: float = 0
     # By task id and token: the attempt that it is making, and then any whose intent may have committed.
     attempts: list[tuple[str, str]] = field(default_factory=list)
     # The rest is about the call. Its deadline is on the monotonic clock, and is set only while it lasts.
@@ -74,18 +64,17 @@ class Note:
 
 class JobFile:
     def __init__(self, folder: str) -> None:
-        self.note, self.path = Note(os.getpid()), Path(folder, f"{os.getpid()}-{threading.get_ident()}.job")
-        self.descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        self.note, self._path = Note(os.getpid()), Path(folder, f"{os.getpid()}-{threading.get_ident()}.job")
+        self.descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         os.lseek(self.descriptor, HEAD_BYTES, os.SEEK_SET)
 
     def save(self) -> None:
-        self.note.saved_at = time.monotonic()
         del self.note.attempts[1:-MOST_ATTEMPTS]
         os.pwrite(self.descriptor, json.dumps(vars(self.note)).encode().ljust(HEAD_BYTES), 0)
 
     def close(self) -> None:
         os.close(self.descriptor)
-        self.path.unlink(missing_ok=True)
+        self._path.unlink(missing_ok=True)
 
 
 def read_notes(folder: str) -> dict[Path, Note]:
@@ -97,20 +86,6 @@ def read_notes(folder: str) -> dict[Path, Note]:
             except ValueError:  # It is being written just now.
                 notes[path] = Note(int(path.name.partition("-")[0]))
     return notes
-
-
-def has_enough_jobs(worker: ThisWorker, before: Path | None = None) -> bool:
-    """Whether one more job would only take a processor from the others, which costs a third of their speed.
-
-    Only jobs that are moving between calls count, so slow actions still get every process.
-    """
-    if not worker.is_marked(CROWDED):
-        return False
-    notes = (note for path, note in read_notes(worker.folder).items() if before is None or path < before)
-    moving = sum(
-        note.deadline is None and time.monotonic() - note.saved_at < MOVING_SECONDS for note in notes
-    )
-    return moving >= (PROCESSORS if worker.is_prefork else 2)
 
 
 def read_stack(path: Path) -> str:

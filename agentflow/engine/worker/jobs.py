@@ -17,7 +17,7 @@ from agentflow.engine.effects.failover import check_timeline
 from agentflow.engine.execution.runner import Runner
 from agentflow.engine.execution.steps import run_next
 from agentflow.engine.state import waking
-from agentflow.engine.worker.job_files import STOPPING, JobFile, ThisWorker, has_enough_jobs, this_worker
+from agentflow.engine.worker.job_files import STOPPING, JobFile, ThisWorker, this_worker
 from agentflow.machine.actions.registration import registry
 from agentflow.records.outages import end_session, is_outage
 
@@ -25,6 +25,8 @@ from agentflow.records.outages import end_session, is_outage
 TURN_SECONDS = 0.25
 # After this a job takes no further task, so that a host project's own jobs get the process too.
 JOB_SECONDS = 5.0
+# A command sends its job just before it commits, so a job that finds nothing at first looks again.
+LOOK_AGAIN_SECONDS = (0.001, 0.004, 0.015)
 # How long a job leaves an action alone after finding it at a limit.
 FULL_SECONDS = 0.1
 # An async action is cancelled at its timeout, and killed only if it has not ended this much later.
@@ -78,16 +80,19 @@ class Job(Runner):
 
     def run(self) -> None:
         began = cleared = self._turn_began = time.monotonic()
-        is_needed = not has_enough_jobs(self.worker)
+        pauses = list(LOOK_AGAIN_SECONDS)
         # Before any claim, so that a full disk fails the job and not a task.
         self._file.save()
-        while is_needed and not self._is_stopping() and run_next(self):
+        while self._turn_began - began < JOB_SECONDS and not self._is_stopping():
+            if run_next(self):
+                pauses = []
+            elif pauses:
+                time.sleep(pauses.pop(0))
+            else:
+                return
             self._file.note.attempts, self._turn_began = [], time.monotonic()
             if self._turn_began - cleared > FULL_SECONDS:
                 self.full, cleared = set(), self._turn_began
-                is_needed = cleared - began < JOB_SECONDS and not has_enough_jobs(
-                    self.worker, self._file.path
-                )
 
     def actions(self) -> Collection[str]:
         self._has_permit = self._has_permit or _database_permits.acquire(blocking=False)

@@ -49,16 +49,17 @@ def _changes(old: Any, new: Any, path: Path) -> Iterator[list[Any]]:
 
 
 def _object_changes(old: dict[str, Any], new: dict[str, Any], path: Path) -> Iterator[list[Any]]:
-    kept = [key for key in old if key in new]
-    if (old and not kept) or kept != list(new)[: len(kept)]:
-        yield ["set", path, new]
-        return
-    yield from (["del", [*path, key]] for key in old if key not in new)
+    if list(old) != list(new):
+        kept = [key for key in old if key in new]
+        if (old and not kept) or kept != list(new)[: len(kept)]:
+            yield ["set", path, new]
+            return
+        yield from (["del", [*path, key]] for key in old if key not in new)
     for key, value in new.items():
-        if key in old:
-            yield from _changes(old[key], value, [*path, key])
-        else:
+        if key not in old:
             yield ["set", [*path, key], value]
+        elif old[key] is not value:
+            yield from _changes(old[key], value, [*path, key])
 
 
 def _list_changes(old: list[Any], new: list[Any], path: Path) -> Iterator[list[Any]]:

@@ -115,23 +115,21 @@ class Provenance:
     stopped: StoppedStep | None = None
 
     def to_json(self) -> Data:
-        step = self.stopped
-        derived = {"derived": _each(self.derived, list)} if self.derived else {}
-        return (
-            _without_defaults(self)
-            | derived
-            | {
-                "bindings": {gate: _without_defaults(binding) for gate, binding in self.bindings.items()},
-                "stopped": step and vars(step) | {"event": step.event and step.event.to_json()},
-            }
-        )
+        stored, step = _without_defaults(self), self.stopped
+        if self.derived:
+            stored["derived"] = _each(self.derived, list)
+        if self.bindings:
+            stored["bindings"] = {gate: _without_defaults(binding) for gate, binding in self.bindings.items()}
+        if step:
+            stored["stopped"] = vars(step) | {"event": step.event and step.event.to_json()}
+        return stored
 
     @classmethod
     def from_json(cls, stored: Data) -> Self:
-        step = stored["stopped"]
+        step = stored.get("stopped")
         rebuilt: Data = {
             "derived": _each(stored.get("derived", {}), Derivation._make),
-            "bindings": {gate: Binding(**binding) for gate, binding in stored["bindings"].items()},
+            "bindings": {gate: Binding(**binding) for gate, binding in stored.get("bindings", {}).items()},
             "stopped": step and StoppedStep(**step | {"event": step["event"] and Event(**step["event"])}),
         }
         return cls(**stored | rebuilt)
@@ -146,5 +144,4 @@ def _each(derived: Data, convert: Callable[[Any], Any]) -> Data:
 
 
 def _without_defaults(record: Provenance | Binding) -> Data:
-    always = ("at", "shown", "bindings", "stopped")
-    return {name: value for name, value in vars(record).items() if value or name in always}
+    return {name: value for name, value in vars(record).items() if value or name in ("at", "shown")}

@@ -44,6 +44,7 @@ class Program:
         self.table, self.actions, self.initial = table, actions, table.rows[0].state
         self._rows: dict[str, dict[str, list[int]]] = {}
         self.work: dict[str, Work] = {}
+        self._kinds: dict[str, Kind] = {}
         self._reads: dict[str, Reads] = {}
         self._exits: dict[str, list[tuple[int, Row]]] = {}
         for n, row in enumerate(table.rows):
@@ -183,7 +184,11 @@ class Program:
         return (kind for kind, marked in marks.items() if marked)
 
     def kind(self, state: str) -> Kind:
-        return next(self.kinds(state), Kind.WAIT if any(self.own_events(state)) else Kind.END)
+        if state not in self._kinds:
+            self._kinds[state] = next(
+                self.kinds(state), Kind.WAIT if any(self.own_events(state)) else Kind.END
+            )
+        return self._kinds[state]
 
     def is_outside_event(self, name: str) -> bool:
         """Whether callers may send it: no action, gate or the engine owns it."""
