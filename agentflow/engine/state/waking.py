@@ -19,6 +19,7 @@ from agentflow.machine.actions.registration import registry
 JOB = "agentflow.work"
 # A process sends at most one job to a queue in this time. A job takes all that is due, so a burst needs few.
 REST_SECONDS = 0.1
+BURST_SECONDS = 1.0
 
 # Set where there is no need to ask the broker: in the sweeper, and in a job between two claims.
 instead: ContextVar[Callable[[], None] | None] = ContextVar("instead", default=None)
@@ -89,12 +90,13 @@ class _Sender:
                 with job_sender() as send:
                     while self._is_wanted.wait():
                         self._is_wanted.clear()
-                        while self._queues:
-                            send(self._queues.pop())
+                        for queue in self._queues.copy():
+                            self._queues.remove(queue)
+                            send(queue)
                         is_failing = False
                         time.sleep(REST_SECONDS)
-                        # In a burst, jobs are running already.
-                        time.sleep(2 * REST_SECONDS * self._is_wanted.is_set() * is_burst)
+                        # In a burst, jobs are running already, and sweepers send as many more as are of use.
+                        time.sleep(BURST_SECONDS * (is_burst and self._is_wanted.is_set()))
                         is_burst = self._is_wanted.is_set()
             except Exception as error:
                 if not is_failing:

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 from django.db import connection
 
 from agentflow.engine.effects.limits import room_for
 from agentflow.engine.execution.claim import due_counts
 from agentflow.engine.state.waking import job_sender, queue_of
-from agentflow.engine.worker.job_files import STOPPING, ThisWorker, read_notes
+from agentflow.engine.worker.job_files import HAS_ROOM, STOPPING, ThisWorker, jobs_of_use, read_notes
 from agentflow.engine.worker.jobs import DATABASE_ACTIONS_AT_ONCE
 from agentflow.machine.actions.registration import registry
 from agentflow.records.clock import database_now
@@ -23,6 +24,7 @@ from agentflow.records.models import Limit, Task
 SLOW_SECONDS = 1.0
 # So that a burst of timers sends one round of jobs.
 REST_SECONDS = 0.02
+WATCH_SECONDS, BUSY_PERCENT = 0.2, 70
 
 logger = logging.getLogger(__name__)
 
@@ -31,12 +33,14 @@ class Dispatcher:
     def __init__(self, worker: ThisWorker) -> None:
         self.worker, self.wanted, self.problem = worker, threading.Event(), ""
         self._connection, self._sent_at, self._folder_then = ExitStack(), 0.0, 0
+        self._watched_at, self._has_jobs = 0.0, False
         self._send: Callable[[str], object] | None = None
 
     def send_jobs(self) -> None:
         self.wanted.clear()
         if self.worker.is_marked(STOPPING):
             return
+        self._watch_processors()
         # Each job makes a file, so the folder's time says whether any has arrived.
         folder_now = Path(self.worker.folder).stat().st_mtime_ns
         queues = self._queues_with_work()
@@ -50,10 +54,19 @@ class Dispatcher:
             self._sent_at, self._folder_then = time.monotonic(), folder_now
             time.sleep(REST_SECONDS)
 
+    def _watch_processors(self) -> None:
+        """Time to spare while jobs run means that they wait for the database, and more of them would help."""
+        if time.monotonic() - self._watched_at > WATCH_SECONDS:
+            had_jobs, self._has_jobs = self._has_jobs, bool(read_notes(self.worker.folder))
+            has_room = psutil.cpu_percent() < BUSY_PERCENT and had_jobs and self._has_jobs
+            if has_room != self.worker.is_marked(HAS_ROOM):
+                (self.worker.mark if has_room else self.worker.unmark)(HAS_ROOM)
+            self._watched_at = time.monotonic()
+
     def _queues_with_work(self) -> list[str]:
         """One entry for each job that would find something to do."""
         notes = read_notes(self.worker.folder).values()
-        if (free := self.worker.concurrency - len(notes)) <= 0:
+        if (free := min(self.worker.concurrency - len(notes), jobs_of_use(self.worker))) <= 0:
             return []
         due, jobs = due_counts(["", *self.worker.served], free), Counter[str]()
         limited = set(Limit.objects.values_list("action", flat=True)) if due else ()

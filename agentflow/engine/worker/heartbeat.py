@@ -19,7 +19,7 @@ from agentflow.engine.effects.attempt import lease_seconds
 from agentflow.engine.effects.failover import check_timeline
 from agentflow.engine.worker import lost_attempts, timers
 from agentflow.engine.worker.dispatch import Dispatcher
-from agentflow.engine.worker.job_files import STOPPED, STOPPING, Note, ThisWorker, read_notes
+from agentflow.engine.worker.job_files import MARKS, Note, ThisWorker, read_notes
 from agentflow.engine.worker.jobs import DATABASE_ACTIONS_AT_ONCE
 from agentflow.machine.actions.registration import registry
 from agentflow.records.encryption import key_mark
@@ -100,7 +100,7 @@ def _mark_gone(worker_id: int, folder: str, may_kill: bool) -> bool:
         return False
     Worker.objects.filter(pk=worker_id, gone_at=None).update(gone_at=Now())
     # Not a whole tree, since the path comes from the database.
-    for path in (Path(folder, STOPPING), Path(folder, STOPPED), Path(folder)) if folder else ():
+    for path in (*(Path(folder, name) for name in MARKS), Path(folder)) if folder else ():
         with suppress(OSError):
             path.rmdir() if path.is_dir() else path.unlink()
     return True

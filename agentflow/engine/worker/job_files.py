@@ -7,6 +7,7 @@ line of JSON. If the process crashes or overruns, Python adds its stack after th
 import json
 import os
 import threading
+import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache
@@ -16,6 +17,8 @@ from pathlib import Path
 VARIABLE = "AGENTFLOW_THIS_WORKER"
 HEAD_BYTES = 2048
 MOST_ATTEMPTS = 10
+QUICK_SECONDS, QUICK_LATELY_SECONDS = 0.002, 0.1
+PROCESSORS = os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,18 @@ class ThisWorker:
         with suppress(OSError):
             Path(self.folder, name).touch()
 
+    def unmark(self, name: str) -> None:
+        Path(self.folder, name).unlink(missing_ok=True)
+
     def is_marked(self, name: str) -> bool:
         return os.access(f"{self.folder}/{name}", os.F_OK)
 
 
 # Once a worker is marked as stopping, its jobs begin nothing more. Once it has stopped, its sweeper ends.
 STOPPING, STOPPED = "stopping", "stopped"
+# Marked while its jobs leave the machine's processors time to spare.
+HAS_ROOM = "has-room"
+MARKS = (STOPPING, STOPPED, HAS_ROOM)
 
 
 @cache
@@ -53,6 +62,8 @@ def this_worker() -> ThisWorker | None:
 @dataclass
 class Note:
     pid: int
+    # When a call last returned at once, on the monotonic clock.
+    quick_at: float = 0
     # By task id and token: the attempt that it is making, and then any whose intent may have committed.
     attempts: list[tuple[str, str]] = field(default_factory=list)
     # The rest is about the call. Its deadline is on the monotonic clock, and is set only while it lasts.
@@ -64,8 +75,8 @@ class Note:
 
 class JobFile:
     def __init__(self, folder: str) -> None:
-        self.note, self._path = Note(os.getpid()), Path(folder, f"{os.getpid()}-{threading.get_ident()}.job")
-        self.descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        self.note, self.path = Note(os.getpid()), Path(folder, f"{os.getpid()}-{threading.get_ident()}.job")
+        self.descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         os.lseek(self.descriptor, HEAD_BYTES, os.SEEK_SET)
 
     def save(self) -> None:
@@ -74,7 +85,7 @@ class JobFile:
 
     def close(self) -> None:
         os.close(self.descriptor)
-        self._path.unlink(missing_ok=True)
+        self.path.unlink(missing_ok=True)
 
 
 def read_notes(folder: str) -> dict[Path, Note]:
@@ -86,6 +97,15 @@ def read_notes(folder: str) -> dict[Path, Note]:
             except ValueError:  # It is being written just now.
                 notes[path] = Note(int(path.name.partition("-")[0]))
     return notes
+
+
+def jobs_of_use(worker: ThisWorker, before: Path | None = None) -> int:
+    """How many more would speed the work up. Jobs that never wait are fastest with a processor each."""
+    notes = (note for path, note in read_notes(worker.folder).items() if before is None or path < before)
+    computing = sum(time.monotonic() - note.quick_at < QUICK_LATELY_SECONDS for note in notes)
+    if not computing or worker.is_marked(HAS_ROOM):
+        return worker.concurrency
+    return (PROCESSORS if worker.is_prefork else 2) - computing
 
 
 def read_stack(path: Path) -> str:

@@ -17,7 +17,14 @@ from agentflow.engine.effects.failover import check_timeline
 from agentflow.engine.execution.runner import Runner
 from agentflow.engine.execution.steps import run_next
 from agentflow.engine.state import waking
-from agentflow.engine.worker.job_files import STOPPING, JobFile, ThisWorker, this_worker
+from agentflow.engine.worker.job_files import (
+    QUICK_SECONDS,
+    STOPPING,
+    JobFile,
+    ThisWorker,
+    jobs_of_use,
+    this_worker,
+)
 from agentflow.machine.actions.registration import registry
 from agentflow.records.outages import end_session, is_outage
 
@@ -27,8 +34,9 @@ TURN_SECONDS = 0.25
 JOB_SECONDS = 5.0
 # A command sends its job just before it commits, so a job that finds nothing at first looks again.
 LOOK_AGAIN_SECONDS = (0.001, 0.004, 0.015)
-# How long a job leaves an action alone after finding it at a limit.
-FULL_SECONDS = 0.1
+# This often a job asks whether it is still needed, and tries actions again that were at a limit.
+LOOK_ROUND_SECONDS = 0.1
+MOST_SHOWN = 10
 # An async action is cancelled at its timeout, and killed only if it has not ended this much later.
 CANCEL_SECONDS = 1.0
 # In seconds. PostgreSQL's timeouts go no higher.
@@ -79,20 +87,23 @@ class Job(Runner):
             cleanup.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, self._on_sigterm))
 
     def run(self) -> None:
-        began = cleared = self._turn_began = time.monotonic()
-        pauses = list(LOOK_AGAIN_SECONDS)
+        began = self._turn_began = time.monotonic()
+        pauses, looked_round, is_needed = list(LOOK_AGAIN_SECONDS), 0.0, True
         # Before any claim, so that a full disk fails the job and not a task.
         self._file.save()
-        while self._turn_began - began < JOB_SECONDS and not self._is_stopping():
+        while is_needed and not self._is_stopping():
             if run_next(self):
-                pauses = []
+                pauses = [*LOOK_AGAIN_SECONDS, 0.03, 0.03] if len(self.made) == MOST_SHOWN else []
             elif pauses:
                 time.sleep(pauses.pop(0))
             else:
                 return
             self._file.note.attempts, self._turn_began = [], time.monotonic()
-            if self._turn_began - cleared > FULL_SECONDS:
-                self.full, cleared = set(), self._turn_began
+            if self._turn_began - looked_round > LOOK_ROUND_SECONDS:
+                self.full, looked_round = set(), self._turn_began
+                is_needed = (
+                    looked_round - began < JOB_SECONDS and jobs_of_use(self.worker, self._file.path) > 0
+                )
 
     def actions(self) -> Collection[str]:
         self._has_permit = self._has_permit or _database_permits.acquire(blocking=False)
@@ -114,7 +125,7 @@ class Job(Runner):
     @contextmanager
     def calling(self, attempt: Attempt) -> Iterator[None]:
         note, timeout = self._file.note, min(attempt.action.timeout, LONGEST_TIMEOUT)
-        self.made = [*self.made[-9:], f"{attempt.name} in {attempt.thread_id}"]
+        self.made = [*self.made[1 - MOST_SHOWN :], f"{attempt.name} in {attempt.thread_id}"]
         if attempt.in_transaction:
             _end_transaction_within(timeout + CANCEL_SECONDS)
         elif not self.worker.is_prefork:
@@ -129,11 +140,14 @@ class Job(Runner):
         vars(database := connections[DEFAULT_DB_ALIAS])["wait_until"] = note.deadline
         if self.worker.is_prefork:
             signal.setitimer(signal.ITIMER_REAL, timeout + CANCEL_SECONDS * attempt.is_async)
+        began = time.monotonic()
         try:
             yield
         finally:
             if self.worker.is_prefork:
                 signal.setitimer(signal.ITIMER_REAL, 0)
+            if time.monotonic() - began < QUICK_SECONDS:
+                note.quick_at = began
             note.deadline, vars(database)["wait_until"] = None, 0.0
             self._file.save()
         if database.connection and not attempt.in_transaction and not database.get_autocommit():

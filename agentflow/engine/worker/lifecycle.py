@@ -7,7 +7,6 @@ import os
 import secrets
 import signal
 import tempfile
-from contextlib import suppress
 from multiprocessing.process import AuthenticationString  # type: ignore[attr-defined]
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -74,9 +73,6 @@ def prepare_process(**_: Any) -> None:
     if (worker := this_worker()) and worker.is_prefork:
         # So that the processes which an action starts can be found and killed with it.
         os.setpgid(0, 0)
-        # Or each reply from the database interrupts another process, which costs a fifth.
-        with suppress(AttributeError, OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         # A daemonic process may not use multiprocessing.
         multiprocessing.current_process().daemon = False
         # Nor could it spawn, because Celery's fork of multiprocessing has given it a key of its own class.
