@@ -80,7 +80,7 @@ def prepare_worker(sender: Any, **_: Any) -> None:
             raise SystemExit(why)
         # On SIGTERM, Celery forgets a job that is on its way to a process. That process would then wait 30 s
         # for its result to be read, and this makes it 5 s.
-        billiard.pool.GUARANTEE_MESSAGE_CONSUMPTION_RETRY_LIMIT = 50  # type: ignore[attr-defined]
+        billiard.pool.GUARANTEE_MESSAGE_CONSUMPTION_RETRY_LIMIT = 50
         # The pool's processes share this one's memory only while the collector leaves it alone.
         gc.collect()
         gc.freeze()

@@ -14,7 +14,7 @@ atexit.register(shutil.rmtree, os.environ["AGENTFLOW_HOME"], ignore_errors=True)
 
 from agentflow.settings import *  # noqa: E402, F403
 
-# Tests that want wake-ups start real processes, which have the real settings.
+# Tests that want jobs start real processes, which have the real settings.
 AGENTFLOW_WAKE_WORKERS = False
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True

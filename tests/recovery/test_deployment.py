@@ -42,7 +42,7 @@ def test_two_workers_woken_by_the_broker_alone_share_the_work_and_finish_it_on_s
     for _ in range(10):
         start()
     until(lambda: Task.objects.filter(status="completed").count() == 10)
-    # Each can hold one action. A wake-up may reach the one that is full, so tasks are started until both are.
+    # Each can hold one action. A job may reach the one that is full, so tasks are started until both are.
     provider.script = ["hold", "hold"]
     until(lambda: start() or not provider.script)
     for child in workers:

@@ -1,4 +1,4 @@
-"""People, workers and providers do things in any order, and the eight guarantees hold after each."""
+"""People, workers and providers do things in any order, and the guarantees hold after each."""
 
 from collections import Counter
 from contextlib import suppress
