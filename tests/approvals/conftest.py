@@ -4,6 +4,7 @@ import pytest
 
 from agentflow import action, engine
 from approvals import timers
+from tests.support.inline import deliver
 from tests.support.tables import publish
 
 ROWS = """
@@ -33,7 +34,7 @@ def ask(cast):
 def post(mailoutbox):
     """Does a worker's rounds, and returns the mail that they sent, by user name."""
 
-    def deliver():
+    def post_all():
         mailoutbox.clear()
         timers.fire()
         deliver()
@@ -44,7 +45,7 @@ def post(mailoutbox):
         assert len(by_name) == len(mailoutbox), "Somebody got two mails at once."
         return by_name
 
-    return deliver
+    return post_all
 
 
 @pytest.fixture

@@ -115,7 +115,7 @@ def test_a_refusal_to_relay_is_tried_again_and_doctor_names_it(ask, smtp, tmp_pa
     ask()
     timers.fire()
     deliver()
-    assert (outbox.stuck("mail").count(), outbox.given_up("mail").count()) == (1, 0)
+    assert (outbox.stuck("mail").count(), outbox.given_up("mail").count()) == (2, 0)
     assert "elay" in " ".join(doctor.mail())
 
 

@@ -1,5 +1,6 @@
 import secrets
 import socket
+import time
 
 from agentflow import action
 from tests.benchmarks.flow import empty_step
@@ -29,6 +30,11 @@ def append(step, notes: list):
 def wait_on_network(step, port: int):
     with socket.create_connection(("127.0.0.1", port)) as server:
         server.recv(1)
+
+
+@action(emits="done", effect="none")
+def take_two_seconds(step):
+    time.sleep(2)
 
 
 @action(emits="done")

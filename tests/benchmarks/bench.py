@@ -38,7 +38,11 @@ class Bench(ExitStack):
 
     def race(self):
         """The systems take turns, a round each, so that a machine whose speed varies favours none."""
-        entries = [(system, n) for system in self.options.systems for n in self.options.processes]
+        entries = [
+            (system, n)
+            for system in self.options.systems
+            for n in self.options.processes[: 1 if "+" in system else None]
+        ]
         # The one setting that is not stock, since all of them are connected at once.
         self._start_postgres(max_connections=str(60 * len(entries)))
         systems = {entry: self._start(*entry) for entry in entries}

@@ -96,7 +96,7 @@ def test_the_api_has_the_same(api, cast, flows, monkeypatch):
     assert [
         (item["thread_id"], item["status"]) for item in api(cast.auditor, f"{path}/tasks").json()["items"]
     ] == [("b", "done"), ("c", "done")]
-    monkeypatch.setattr(batch, "MAX_TASKS", 2)
+    monkeypatch.setattr(batch, "MAX_BATCH", 2)
     assert (api(cast.operator, "/batches", body | {"filter": {}}).status_code, BatchItem.objects.count()) == (
         413,
         3,

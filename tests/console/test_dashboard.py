@@ -5,7 +5,7 @@ from django.core.cache import cache
 
 from agentflow import engine
 from agentflow.console import totals
-from agentflow.records.models import Worker
+from agentflow.records.models import Message, Worker
 from tests.console.test_task_page import HTMX, words
 from tests.support.inline import deliver
 from tests.support.tables import publish
@@ -51,7 +51,11 @@ def test_it_warns_of_no_worker_stuck_mail_and_a_pause(operator, report, settings
     page = words(operator.get("/dashboard/"))
     assert all(
         warning in page
-        for warning in ("No worker is running", "Mail is stuck: 1", "operator has paused send_report: Outage")
+        for warning in (
+            "No worker is running",
+            f"Mail is stuck: {Message.objects.count()} to",
+            "operator has paused send_report: Outage",
+        )
     )
 
 

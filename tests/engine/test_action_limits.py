@@ -6,6 +6,7 @@ import pytest
 from django.db.models.functions import Now
 
 from agentflow import NotPerformed, action, engine
+from agentflow.engine.worker import timers
 from agentflow.machine.errors import Conflict
 from agentflow.records.models import AuditEntry, LimitedAttempt, Task, Worker
 from agentflow.testing.flows import InlineWorker
@@ -116,6 +117,14 @@ def test_a_backoff_and_a_missing_worker_are_told_apart():
     assert cause(task) == "no_worker"
     InlineWorker()
     assert (cause(task), cause(run(task))) == ("turn", "backoff")
+
+
+def test_the_row_of_a_worker_that_died_long_ago_in_an_attempt_is_kept():
+    _, [task] = payments(1)
+    Frozen(task)
+    Worker.objects.update(seen_at=Now() - timedelta(days=1))
+    timers.tidy()
+    assert engine.silent_workers().count() == 1
 
 
 def test_old_rows_of_workers_and_attempts_go_unless_a_doubt_rests_on_them():

@@ -79,9 +79,9 @@ def test_a_restored_request_is_not_claimed_until_an_operator_says(api, cast):
         return f"/approvals/{made['id']}/claim"
 
     old = approved("old")
-    assert backups.pause_effects() == ["outside_claims"]
+    assert backups.pause_effects("restore") == ["outside_claims"]
     assert (
-        "restored backup" in api(cast.agent, old, {}).json()["detail"],
+        "restored or failed over" in api(cast.agent, old, {}).json()["detail"],
         api(cast.agent, approved("new"), {}).status_code,
     ) == (True, 200)
     engine.resume("outside_claims", reason="The agent has not acted on it.")

@@ -1,9 +1,13 @@
 import pytest
 from django.apps import apps
 from django.db.models import DEFERRED, Model
+from django.db.models.functions import Length
 
+from agentflow import engine
 from agentflow.records.models import Task
+from agentflow.records.prepared import Prepared
 from agentflow.records.rows import Row
+from tests.support.tables import publish
 
 
 def by_django(model, *values, **named):
@@ -32,3 +36,15 @@ def test_a_row_is_made_as_django_would_make_it(model):
 def test_rows_share_no_default():
     one, other = Task(), Task()
     assert (one.pk != other.pk, one.grants is not other.grants, one._state is not other._state) == (True,) * 3
+
+
+def test_a_prepared_query_gives_the_rows_that_the_orm_gives(database):
+    """It leans on Django's SQL compiler, which is no public API."""
+    publish("INIT | task_received | | | W\nW | go | | | @completed")
+    engine.start("flow", {"a": 1}, budget=3)
+
+    def tasks():
+        return Task.objects.filter(status="waiting").annotate(length=Length("thread_id"))
+
+    found, expected = ({**vars(each), "_state": None} for each in (Prepared(tasks).first(), tasks().get()))
+    assert found == expected

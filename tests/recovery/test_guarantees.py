@@ -106,7 +106,9 @@ class Guarantees(RuleBasedStateMachine):
         # Two people answer, and the message of each arrives twice.
         for by in (self.cast.approver, self.cast.finance) * 2:
             edits = {"amount": amount} if how == "edit" else None
-            if self.ask(decision, decide, request.pk, decision, by=by, digest=digest, edits=edits):
+            if self.ask(
+                decision, decide, request.pk, decision, by=by, digest=digest, edits=edits, comment="Why not"
+            ):
                 assert how != "stale"
                 self.decided[request.pk] += 1
                 self.approved[request.task.thread_id, amount] += decision == "approve"

@@ -1,13 +1,18 @@
 """One bad action harms only its own task."""
 
+import shutil
 import signal
 import time
+from uuid import uuid4
 
 import pytest
+from django.db.models.functions import Now
 
 from agentflow import engine
-from agentflow.records.models import Effect, StoreItem, Task, Worker
-from tests.support.inline import context
+from agentflow.engine.worker import lost_attempts
+from agentflow.engine.worker.job_files import JobFile
+from agentflow.records.models import Effect, LimitedAttempt, StoreItem, Task, Worker
+from tests.support.inline import Frozen, context
 from tests.support.processes import is_alive, reaches, until
 from tests.support.tables import one_step, publish
 
@@ -23,7 +28,7 @@ def test_a_crash_or_an_overrun_costs_one_process_and_its_check_settles_it(bad_wo
     one_step("misbehave_once", AGAIN)
     mishaps = ("segfault", "oom", "exit", "spin", "hang", "freeze")
     tasks = {how: engine.start("flow", {"url": provider.url, "how": how}) for how in mishaps}
-    for action in ("block_the_loop_once", "pay_late_in_a_subprocess"):
+    for action in ("block_the_loop_once", "pay_late_in_a_subprocess", "pay_late_on_a_thread"):
         one_step(action, AGAIN)
         tasks[action] = engine.start("flow", {"url": provider.url})
     assert {reaches(task, "completed", "failed").effects.get().attempts for task in tasks.values()} == {2}
@@ -36,7 +41,48 @@ def test_a_crash_or_an_overrun_costs_one_process_and_its_check_settles_it(bad_wo
     pages = {how: client.get(f"/tasks/{task.thread_id}/").text for how, task in tasks.items()}
     for how, frame in {"segfault": "string_at", "spin": "in match", "hang": "in misbehave_once"}.items():
         assert (frame in pages[how], "celery/app" in pages[how]) == (True, False)
-    assert "in block_the_loop_once" in pages["block_the_loop_once"]
+    assert all(f"in {action}" in pages[action] for action in ("block_the_loop_once", "pay_late_on_a_thread"))
+
+
+def test_a_commit_hook_that_hangs_or_raises_harms_no_later_step(bad_worker, provider):
+    publish(
+        "INIT | task_received | | | A\nA | done | | commit_with_a_bad_hook | B\nB | done | | charge_blindly | @completed"
+    )
+    tasks = [engine.start("flow", {"url": provider.url, "how": how}) for how in ("hang", "raise")]
+    child = bad_worker("--concurrency", 1)
+    assert {
+        reaches(task, "completed", "in_doubt").effects.get(action="charge_blindly").attempts for task in tasks
+    } == {1}
+    assert (len(provider.performed), "an on_commit hook failed" in child.output) == (2, True)
+
+
+def test_a_worker_gets_over_losing_its_folder_and_frees_a_place_that_no_job_holds(bad_worker, provider):
+    bad_worker("--concurrency", 1)
+    row = Worker.objects.get()
+    shutil.rmtree(row.folder)
+    for _ in range(2):
+        LimitedAttempt.objects.create(
+            id=uuid4(), action="pay_at_the_bank", started_at=Now(), running_on=row.pk
+        )
+    one_step("pay_at_the_bank")
+    reaches(engine.start("flow", {"url": provider.url}), "completed")
+
+
+def test_a_process_that_claims_a_task_and_dies_while_the_sweeper_looks_is_recorded(tmp_path, monkeypatch):
+    one_step("charge")
+    task, file = engine.start("flow", {"url": "unused"}), JobFile(str(tmp_path))
+    file.save()
+
+    def dies_just_then(pid):
+        if not file.note.attempts:
+            file.note.attempts = [(str(task.pk), str(Frozen(task).turn[1].token))]
+            file.save()
+        return True
+
+    monkeypatch.setattr(lost_attempts, "has_ended", dies_just_then)
+    assert lost_attempts.look_after(str(tmp_path), may_kill=False) == []
+    file.close()
+    assert [list(doubt) for doubt in task.effects.get().doubts.values()] == [["returned"]]
 
 
 def test_hung_database_actions_leave_no_lock_and_do_not_use_the_worker_up(bad_worker, provider):

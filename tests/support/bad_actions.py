@@ -10,9 +10,9 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
-from django.db import connection
+from django.db import connection, transaction
 
 from agentflow import action
 from agentflow.records.models import Worker
@@ -49,7 +49,28 @@ def pay_late_in_a_subprocess(step, url: str):
     )
 
 
-for each in (misbehave_once, block_the_loop_once, pay_late_in_a_subprocess):
+THREADS = ThreadPoolExecutor(1)
+
+
+@action(emits="done", timeout=1, settle=0.1)
+async def pay_late_on_a_thread(step, url: str):
+    def pay():
+        time.sleep(2 if step.attempt == 1 else 0)
+        return call(url, step.key)
+
+    return await asyncio.get_running_loop().run_in_executor(THREADS, pay)
+
+
+@action(emits="done", effect="database", timeout=1)
+def commit_with_a_bad_hook(step, how: str):
+    transaction.on_commit(MISHAPS.get(how, lambda: 1 / 0))
+
+
+def count_workers(_):
+    return Worker.objects.count()
+
+
+for each in (misbehave_once, block_the_loop_once, pay_late_in_a_subprocess, pay_late_on_a_thread):
     each.check(lambda step, url, **_: find(step, url))
 
 
@@ -85,8 +106,8 @@ def use_everything(step):
     for method in ("fork", "spawn"):
         with multiprocessing.get_context(method).Pool(1) as pool:
             found[method] = pool.apply(abs, [-1])
-    with ProcessPoolExecutor(1) as executor:
-        return found | {"executor": executor.submit(abs, -2).result()}
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as executor:
+        return found | {"executor": sum(executor.map(count_workers, range(2)))}
 
 
 @action(emits="done", effect="none")

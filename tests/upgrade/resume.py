@@ -29,7 +29,7 @@ def resume(performed):
     from agentflow import engine
     from agentflow.accounts.people import find_user
     from agentflow.records import evidence
-    from agentflow.records.models import Effect, Pause, Task
+    from agentflow.records.models import Effect, Message, Pause, Task
     from agentflow.records.verify import verify
     from tests.support.inline import advance, answer, context, run
 
@@ -37,6 +37,7 @@ def resume(performed):
         return dict(Task.objects.values_list("thread_id", "status"))
 
     before, problems = statuses(), verify().problems
+    mails = Message.objects.filter(channel="mail", sent_at=None).count()
     for paused in Pause.objects.all():
         engine.resume(paused.action, reason="r")
     advance(60)
@@ -56,6 +57,7 @@ def resume(performed):
     kept = context(Task.objects.get(thread_id="failed"))
     return {
         "before": before,
+        "mails": mails,
         "after": statuses(),
         "performed": sorted(performed),
         "problems": problems + verify().problems,

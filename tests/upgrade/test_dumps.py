@@ -22,6 +22,7 @@ def test_a_dump_migrates_verifies_and_resumes(dump, tmp_path):
     assert result.returncode == 0, result.stderr
     seen = json.loads(result.stdout)
     assert (set(seen["before"].values()), seen["problems"]) == (set(Status), [])
+    assert seen["mails"] > 0
     assert seen["after"] == {
         **dict.fromkeys(
             [

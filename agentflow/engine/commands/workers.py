@@ -8,12 +8,14 @@ from django.db.models.functions import Now
 from agentflow.engine.commands.command import require_reason
 from agentflow.machine.errors import Conflict
 from agentflow.records import audit
-from agentflow.records.models import Effect, EffectStatus, LimitedAttempt, Worker
+from agentflow.records.models import Effect, EffectStatus, LimitedAttempt, Task, Worker
 
 
 def with_open_attempts(workers: QuerySet[Worker]) -> QuerySet[Worker]:
     """Those that began an attempt which may still be running, as far as anybody knows."""
-    doubts = Effect.objects.filter(status=EffectStatus.UNKNOWN).values_list("doubts", flat=True)
+    in_flight = Effect.objects.filter(pk__in=Task.objects.filter(lease_until__isnull=False).values("effect"))
+    unknown = Effect.objects.filter(status=EffectStatus.UNKNOWN)
+    doubts = unknown.values_list("doubts", flat=True).union(in_flight.values_list("doubts"))
     named = {doubt.get("worker") for each in doubts for doubt in each.values()}
     counted = LimitedAttempt.objects.exclude(running_on=None).values_list("running_on", flat=True)
     return workers.filter(pk__in={*named, *counted} - {None})

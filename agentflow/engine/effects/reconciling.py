@@ -109,9 +109,8 @@ def _wait(update: TaskUpdate, effect: Effect, seconds: float | None, why: str) -
     task.doubt()
     update.release()
     task.due_at = None if seconds is None else update.clock.after(seconds)
-    failure = (
-        f" ({effect.failure.get('error_message') or effect.failure['error_type']})" if effect.failure else ""
-    )
+    said = effect.failure and (effect.failure.get("error_message") or effect.failure["error_type"])
+    failure = f" ({said.removesuffix('.')})" if said else ""
     update.explain("in_doubt", f"{effect.name} may or may not have happened{failure}. {why}")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
 
-from agentflow.engine.effects.attempt import Attempt
+from agentflow.engine.effects.attempt import Attempt, AttemptResult
 from agentflow.machine.actions.registration import registry
 
 
@@ -34,3 +34,6 @@ class Runner:
     def calling(self, attempt: Attempt) -> AbstractContextManager[None]:
         """Around the call to user code."""
         return nullcontext()
+
+    def returned(self, attempt: Attempt, result: AttemptResult) -> None:
+        """Called at the end of `calling`."""

@@ -1,6 +1,7 @@
 """Running a claimed task's steps, one after another, until it has to wait or its turn is over."""
 
 import logging
+from contextlib import ExitStack
 from datetime import datetime
 
 from django.db import transaction
@@ -36,7 +37,11 @@ def run_step(runner: Runner, turn: Turn) -> Turn | None:
     reach(Point.BEFORE_CALL, attempt)
     with Intents(runner) as intents, logs.about(attempt.thread_id):
         step = _Step(attempt, intents, update.due_since)
-        following = step.in_transaction(update) if attempt.in_transaction else step.outside(update)
+        following = None
+        if attempt.in_transaction:
+            step.in_transaction(update)
+        else:
+            following = step.outside(update)
     reach(Point.AFTER_COMMIT, attempt)
     intents.withdraw(but=following)
     return following
@@ -56,42 +61,52 @@ class _Step:
             _log_fallback(error)
         return self._record(result)
 
-    def in_transaction(self, update: TaskUpdate) -> Turn | None:
-        """The action's writes and the step's commit together. The task's row is locked last."""
-        result = AttemptResult()
+    def in_transaction(self, update: TaskUpdate) -> None:
+        """The action's writes and the step's commit together. The task's row is locked last.
+
+        No further intent joins that commit, since the action's `on_commit` hooks would run before its call.
+        """
+        result, committed = AttemptResult(), list[bool]()
         try:
             self.runner.connect()
-            with transaction.atomic():
+            with ExitStack() as during_hooks, transaction.atomic():
+                transaction.on_commit(lambda: committed.append(True))
                 result = self._call()
                 if result.outcome:
-                    following = self._advance_or_raise(update, result)
+                    self._advance_or_raise(update, result)
                     reach(Point.BEFORE_COMMIT, self.attempt)
-                    return following
+                    during_hooks.enter_context(self.runner.calling(self.attempt))
+                    return
                 transaction.set_rollback(True)
         except Exception as error:
+            if committed:
+                logger.exception("%s has committed, and then an on_commit hook failed.", self.attempt.name)
+                return
             result.outcome, result.failure = None, failure_event(error)
-        return self._record(result)
+        self._record(result)
 
     def _call(self) -> AttemptResult:
         with self.runner.calling(self.attempt):
             result = call_action(self.attempt)
+            self.runner.returned(self.attempt, result)
         reach(Point.AFTER_CALL, self.attempt)
         return result
 
-    def _advance_or_raise(self, update: TaskUpdate, result: AttemptResult) -> Turn | None:
+    def _advance_or_raise(self, update: TaskUpdate, result: AttemptResult) -> None:
         try:
-            return self._advance(update, result)
+            self._advance(update, result)
         except Fenced as error:
             _log_fallback(error)
-        with locked(self.attempt.task_id) as fresh:
-            if fresh.task.lease_token != self.attempt.token:
-                raise Fenced("The engine had given up on this attempt, so it was rolled back.")
-            return self._advance(fresh, result)
+            with locked(self.attempt.task_id) as fresh:
+                if fresh.task.lease_token != self.attempt.token:
+                    raise Fenced("The engine had given up on this attempt, so it was rolled back.") from None
+                self._advance(fresh, result)
 
     def _advance(self, update: TaskUpdate, result: AttemptResult) -> Turn | None:
         """One write holds this attempt's result, the transition, and the next attempt's intent."""
         finish(update, result)
-        turn, task = self.intents.next(update) if self.runner.may_go_on() else None, update.task
+        may_go_on = not self.attempt.in_transaction and self.runner.may_go_on()
+        turn, task = self.intents.next(update) if may_go_on else None, update.task
         if self.due_since and task.due_at and task.due_at <= update.clock.now():
             task.due_at = self.due_since  # It keeps its place ahead of tasks that fell due later.
         update.commit()

@@ -4,13 +4,16 @@ A lost connection proves nothing, since a worker that is frozen or cut off may s
 process that can see the worker's process ids can tell that it has ended.
 """
 
+import errno
 import os
+import shutil
 import socket
 import threading
 import time
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models.functions import Now
@@ -23,7 +26,7 @@ from agentflow.engine.worker.job_files import MARKS, Note, ThisWorker, read_note
 from agentflow.engine.worker.jobs import DATABASE_ACTIONS_AT_ONCE
 from agentflow.machine.actions.registration import registry
 from agentflow.records.encryption import key_mark
-from agentflow.records.models import Task, Worker
+from agentflow.records.models import LimitedAttempt, Task, Worker
 
 LONGEST_BEAT_SECONDS = 5.0
 STUCK = "Its threads or connections are all held by attempts that have overrun. Restart it."
@@ -33,13 +36,15 @@ class Heartbeat:
     def __init__(self, worker: ThisWorker, dispatcher: Dispatcher) -> None:
         self.worker, self.dispatcher, self._lock = worker, dispatcher, threading.Lock()
         self._space, self._next_beat, self._problem, self._has_left = _process_space(), 0.0, "", False
+        self._missing: set[UUID] = set()
 
     def watch(self) -> None:
         with self._lock:
             if self._has_left:
                 return
+            problem = self._why_no_folder() or self.dispatcher.problem
             notes = lost_attempts.look_after(self.worker.folder, self.worker.is_prefork)
-            problem = self.dispatcher.problem or self._why_stuck(notes)
+            problem = problem or self._why_stuck(notes)
             if time.monotonic() >= self._next_beat or problem != self._problem:
                 self._beat(notes, problem)
                 self._next_beat = time.monotonic() + min(lease_seconds() / 3, LONGEST_BEAT_SECONDS)
@@ -56,6 +61,28 @@ class Heartbeat:
                 if _mark_gone(self.worker.id, self.worker.folder, self.worker.is_prefork):
                     return
                 time.sleep(0.1)
+
+    def _why_no_folder(self) -> str:
+        folder = Path(self.worker.folder)
+        try:
+            folder.mkdir(0o700, exist_ok=True)  # A cleaner of temporary files may have taken it.
+            if folder.stat().st_uid != os.geteuid():
+                raise PermissionError(errno.EPERM, "It belongs to another user")
+            if not shutil.disk_usage(folder).free:
+                raise OSError(errno.ENOSPC, "Its disk is full")
+        except OSError as error:
+            return f"It cannot write to {folder}. {error.strerror}."
+        return ""
+
+    def _release_forgotten(self, notes: list[Note]) -> None:
+        """After a failover, the database may count an attempt against a limit that has long returned."""
+        running = {token for note in notes for _, token in note.attempts}
+        counted = LimitedAttempt.objects.filter(running_on=self.worker.id)
+        # At two beats in a row, since an attempt may have begun after its job's note was read.
+        missing = {token for token in counted.values_list("pk", flat=True) if str(token) not in running}
+        if forgotten := missing & self._missing:
+            counted.filter(pk__in=forgotten).update(running_on=None)
+        self._missing = missing
 
     def _why_stuck(self, notes: list[Note]) -> str:
         overrun = (
@@ -76,7 +103,9 @@ class Heartbeat:
             here = {"host": socket.gethostname(), "process_space": self._space, "key_mark": key_mark()}
             Worker.objects.create(**facts, **here, actions=sorted(registry), problem=problem)
         self._problem = problem
-        os.utime(worker.folder)  # Or a cleaner of old temporary files would take it.
+        self._release_forgotten(notes)
+        with suppress(OSError):
+            os.utime(worker.folder)  # So that it never looks old.
         for neighbour in (
             Worker.objects.filter(gone_at=None, process_space=self._space) if self._space else ()
         ):

@@ -2,6 +2,7 @@
 
 import faulthandler
 import logging
+import os
 import signal
 import sys
 import threading
@@ -12,7 +13,7 @@ from contextlib import ExitStack, closing, contextmanager
 from celery import shared_task
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 
-from agentflow.engine.effects.attempt import Attempt
+from agentflow.engine.effects.attempt import Attempt, AttemptResult
 from agentflow.engine.effects.failover import check_timeline
 from agentflow.engine.execution.runner import Runner
 from agentflow.engine.execution.steps import run_next
@@ -48,6 +49,7 @@ logger = logging.getLogger(__name__)
 
 _database_permits = threading.Semaphore(DATABASE_ACTIONS_AT_ONCE)
 _workflows: list[int] = []
+_running: set["Job"] = set()
 
 
 # Acknowledged late, or a busy worker would take jobs that an idle one could run.
@@ -75,6 +77,8 @@ class Job(Runner):
         self.worker, self.workflows, self.made = worker, _workflows, list[str]()
         self._file = cleanup.enter_context(closing(JobFile(worker.folder)))
         self._turn_began, self._has_permit, self._is_terminated = 0.0, False, False
+        _running.add(self)
+        cleanup.callback(_running.discard, self)
         cleanup.callback(self._give_back_permit)
         cleanup.callback(connection.close_if_unusable_or_obsolete)
         if worker.is_prefork:
@@ -125,7 +129,6 @@ class Job(Runner):
     @contextmanager
     def calling(self, attempt: Attempt) -> Iterator[None]:
         note, timeout = self._file.note, min(attempt.action.timeout, LONGEST_TIMEOUT)
-        self.made = [*self.made[1 - MOST_SHOWN :], f"{attempt.name} in {attempt.thread_id}"]
         if attempt.in_transaction:
             _end_transaction_within(timeout + CANCEL_SECONDS)
         elif not self.worker.is_prefork:
@@ -153,6 +156,17 @@ class Job(Runner):
         if database.connection and not attempt.in_transaction and not database.get_autocommit():
             end_session()  # The action has left a transaction open.
 
+    def returned(self, attempt: Attempt, result: AttemptResult) -> None:
+        """Cancelling an async action stops no thread or subprocess that it awaited, so the process ends."""
+        self.made = [*self.made[1 - MOST_SHOWN :], f"{attempt.name} in {attempt.thread_id}"]
+        is_cancelled = result.failure and time.monotonic() >= (self._file.note.deadline or 0)
+        if is_cancelled and self.worker.is_prefork and attempt.kind != "none" and not attempt.is_check:
+            os.write(
+                self._file.descriptor,
+                str(result.spans[-1].attributes.get("traceback")).encode(errors="replace"),
+            )
+            signal.raise_signal(signal.SIGKILL)
+
     def _is_stopping(self) -> bool:
         return self._is_terminated or self.worker.is_marked(STOPPING)
 
@@ -164,6 +178,14 @@ class Job(Runner):
     def _on_sigterm(self, *_: object) -> None:
         """systemd signals every process of a worker, and the attempt in flight must still finish."""
         self._is_terminated = True
+
+
+def after_fork() -> None:
+    """A process that an action forks must end on SIGTERM, and must not share this one's connections."""
+    if _running:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        connections.settings[DEFAULT_DB_ALIAS]["OPTIONS"].pop("pool", None)
+        connections[DEFAULT_DB_ALIAS] = connections.create_connection(DEFAULT_DB_ALIAS)
 
 
 def _end_transaction_within(seconds: float) -> None:

@@ -18,7 +18,7 @@ from django.db import connection
 
 from agentflow.engine.state.waking import queue_of
 from agentflow.engine.worker.job_files import STOPPED, STOPPING, ThisWorker, this_worker
-from agentflow.engine.worker.jobs import JOB_SECONDS, LONGEST_TIMEOUT, work
+from agentflow.engine.worker.jobs import JOB_SECONDS, LONGEST_TIMEOUT, after_fork, work
 from agentflow.engine.worker.sweeper_process import run_sweeper
 from agentflow.machine.actions.registration import registry
 
@@ -28,6 +28,8 @@ STOP_SECONDS = 8
 logger = logging.getLogger(__name__)
 
 _sweepers: list[Any] = []
+
+os.register_at_fork(after_in_child=after_fork)
 
 
 @signals.celeryd_init.connect
@@ -62,8 +64,6 @@ def start_sweeper(instance: Any, **_: Any) -> None:
     connection.close()
     connection.close_pool()  # type: ignore[attr-defined]
     _start(billiard.get_context())
-    # A process that an action forks must end on SIGTERM, which the worker's own handlers would catch.
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     instance.timer.call_repeatedly(1.0, _replace_dead_sweeper)
     atexit.register(stop_sweeper)
 

@@ -1,5 +1,6 @@
 """Recording attempts whose process has died, and those that have overrun their timeout."""
 
+import logging
 import os
 import re
 import signal
@@ -26,21 +27,26 @@ from agentflow.records.models.span import KILLED
 FROZEN_SECONDS = 3.0
 MAX_STACK = 20_000
 
+logger = logging.getLogger(__name__)
+
 
 def look_after(folder: str, may_kill: bool) -> list[Note]:
     """Go through a worker's jobs, and return those that may still be running."""
-    running = []
-    for path, note in read_notes(folder).items():
-        is_dead = has_ended(note.pid)
-        if may_kill and (is_dead or overrun_by(note) > FROZEN_SECONDS):
+    notes = read_notes(folder)
+    dead = {path for path, note in notes.items() if has_ended(note.pid)}
+    # First, since recording needs the database, which may be away.
+    for path, note in notes.items():
+        if may_kill and (path in dead or overrun_by(note) > FROZEN_SECONDS):
             kill_group(note.pid)
-        if is_dead and not _has_members(note.pid):
+    # Read again, since a process may have claimed another task just before it died.
+    for path, note in read_notes(folder).items() if dead else ():
+        if path in dead and not _has_members(note.pid):
+            del notes[path]
             _record_death(path, note)
-            continue
+    for note in notes.values():
         if not may_kill and overrun_by(note) > 0:
             _fence(note)
-        running.append(note)
-    return running
+    return list(notes.values())
 
 
 def overrun_by(note: Note) -> float:
@@ -104,6 +110,8 @@ def _record(update: TaskUpdate, token: UUID, note: Note | None, dump: str) -> No
         span.ended_at, span.attributes = update.clock.now(), {"traceback": stack}
         span.started_at = span.ended_at - timedelta(seconds=note.timeout + overrun_by(note))
         result.spans.append(span)
+    if note and result.failure:
+        logger.warning("%s", result.failure.error_message, extra={"thread_id": update.task.thread_id})
     with failing_on_error(update, result):
         finish_any(update, token, result)
 
@@ -114,6 +122,8 @@ def _ran_past(note: Note) -> str:
 
 def _readable(dump: str) -> str:
     """Each thread's frames in the order of a traceback, without those of the engine and Celery."""
+    if dump.startswith("Traceback"):  # Of an async action that was cancelled.
+        return dump[-MAX_STACK:]
     stacks = []
     for thread in dump.split("\n\n"):
         own, is_action, _ = thread.partition(f'  File "{call_action.__file__}"')
