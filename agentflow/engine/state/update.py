@@ -15,7 +15,7 @@ from django.db import connection, transaction
 from agentflow.engine.state import gates, held_events, webhooks
 from agentflow.engine.state.clock import Clock
 from agentflow.engine.state.secrets import TaskSecrets
-from agentflow.engine.state.waking import wake_workers
+from agentflow.engine.state.waking import wake_workers, wake_workers_early
 from agentflow.engine.state.write import Write
 from agentflow.machine import events
 from agentflow.machine.data.values import Data, digest, storable_text
@@ -172,15 +172,16 @@ class TaskUpdate:
         for gate_call in self._gate_calls:
             gate_call()
         self._gate_calls.clear()
-        is_due = bool(task.due_at and task.due_at <= task.updated_at)
-        # So that the broker's time overlaps the commit. In a caller's transaction, that may be far off.
-        if is_due and len(connection.atomic_blocks) == self.write.is_locked:
-            wake_workers(task.action)
+        wake: Callable[[], None] | None = None
+        if task.due_at and task.due_at <= task.updated_at:
+            # In a caller's own transaction, the commit may be far off or never come.
+            is_imminent = len(connection.atomic_blocks) == self.write.is_locked
+            wake = wake_workers_early(task.action) if is_imminent else partial(wake_workers, task.action)
         self.write.store()
         if logger.isEnabledFor(logging.INFO):
             _once_committed(partial(_log, task.thread_id, self.write.rows(AuditEntry)))
-        if is_due:
-            _once_committed(partial(wake_workers, task.action))
+        if wake:
+            _once_committed(wake)
         self.write.start_over()
         self.history.mark_saved()
 

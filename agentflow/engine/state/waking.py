@@ -19,7 +19,10 @@ from agentflow.machine.actions.registration import registry
 JOB = "agentflow.work"
 # A process sends at most one job to a queue in this time. A job takes all that is due, so a burst needs few.
 REST_SECONDS = 0.1
-BURST_SECONDS = 1.0
+# If it is asked for this many jobs during that time, it rests for longer.
+BURST, BURST_SECONDS = 5, 1.0
+# A job may arrive before the commit that it is for, so it looks again after each of these pauses.
+LOOK_AGAIN_SECONDS = (0.001, 0.004, 0.015)
 
 # Set where there is no need to ask the broker: in the sweeper, and in a job between two claims.
 instead: ContextVar[Callable[[], None] | None] = ContextVar("instead", default=None)
@@ -32,6 +35,18 @@ def wake_workers(action: str = "") -> None:
         wake()
     elif getattr(settings, "AGENTFLOW_WAKE_WORKERS", True):
         _sender(os.getpid()).want(queue_of(action))
+
+
+def wake_workers_early(action: str) -> Callable[[], None]:
+    """Just before a commit, so that the broker's time overlaps it. Call the result after the commit."""
+    sent_at = time.monotonic()
+    wake_workers(action)
+
+    def again_if_slow() -> None:
+        if time.monotonic() - sent_at > sum(LOOK_AGAIN_SECONDS):
+            wake_workers(action)
+
+    return again_if_slow
 
 
 def celery_app() -> Celery:
@@ -76,28 +91,29 @@ class _Sender:
     """Sends from a thread of its own, so that a slow or dead broker never holds up a caller."""
 
     def __init__(self) -> None:
-        self._queues, self._is_wanted = set[str](), threading.Event()
+        self._queues, self._is_wanted, self._asked = set[str](), threading.Event(), 0
         threading.Thread(target=self._run, name="agentflow-sender", daemon=True).start()
 
     def want(self, queue: str) -> None:
         self._queues.add(queue)
+        self._asked += 1
         self._is_wanted.set()
 
     def _run(self) -> None:
-        is_failing = is_burst = False
+        is_failing = False
         while self._is_wanted.wait():
             try:
                 with job_sender() as send:
                     while self._is_wanted.wait():
                         self._is_wanted.clear()
+                        self._asked = 0
                         for queue in self._queues.copy():
                             self._queues.remove(queue)
                             send(queue)
                         is_failing = False
                         time.sleep(REST_SECONDS)
                         # In a burst, jobs are running already, and sweepers send as many more as are of use.
-                        time.sleep(BURST_SECONDS * (is_burst and self._is_wanted.is_set()))
-                        is_burst = self._is_wanted.is_set()
+                        time.sleep(BURST_SECONDS * (self._asked >= BURST))
             except Exception as error:
                 if not is_failing:
                     logger.warning("The broker takes no jobs, so work waits until it does: %s", error)

@@ -33,8 +33,8 @@ from agentflow.records.outages import end_session, is_outage
 TURN_SECONDS = 0.25
 # After this a job takes no further task, so that a host project's own jobs get the process too.
 JOB_SECONDS = 5.0
-# A command sends its job just before it commits, so a job that finds nothing at first looks again.
-LOOK_AGAIN_SECONDS = (0.001, 0.004, 0.015)
+# A job that has had plenty to do stays a little longer, since more is probably coming.
+IN_A_BURST_SECONDS = (*waking.LOOK_AGAIN_SECONDS, 0.03, 0.03)
 # This often a job asks whether it is still needed, and tries actions again that were at a limit.
 LOOK_ROUND_SECONDS = 0.1
 MOST_SHOWN = 10
@@ -92,12 +92,12 @@ class Job(Runner):
 
     def run(self) -> None:
         began = self._turn_began = time.monotonic()
-        pauses, looked_round, is_needed = list(LOOK_AGAIN_SECONDS), 0.0, True
+        pauses, looked_round, is_needed = list(waking.LOOK_AGAIN_SECONDS), 0.0, True
         # Before any claim, so that a full disk fails the job and not a task.
         self._file.save()
         while is_needed and not self._is_stopping():
             if run_next(self):
-                pauses = [*LOOK_AGAIN_SECONDS, 0.03, 0.03] if len(self.made) == MOST_SHOWN else []
+                pauses = list(IN_A_BURST_SECONDS) if len(self.made) == MOST_SHOWN else []
             elif pauses:
                 time.sleep(pauses.pop(0))
             else:
