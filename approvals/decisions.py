@@ -8,26 +8,22 @@ from operator import getitem
 from typing import Any
 from uuid import UUID
 
-from django.contrib.auth import get_user_model
-from django.db import connection, transaction
-from django.db.models import Subquery, UUIDField
 from django.utils.translation import gettext as _
 
-from agentflow.accounts.roles import User, groups_now, with_groups
-from agentflow.engine.extending import PreparedLock, TaskUpdate
+from agentflow.accounts.roles import User, with_groups
+from agentflow.engine.extending import TaskUpdate
 from agentflow.machine import events
 from agentflow.machine.actions.registration import registry
 from agentflow.machine.data import values
 from agentflow.machine.data.schemas import require_match
-from agentflow.machine.errors import Forbidden, Invalid, NotFound, TooLarge
+from agentflow.machine.errors import Forbidden, Invalid, TooLarge
 from agentflow.machine.events import Event
 from agentflow.machine.runtime.binding.rebuilding import CompleteHistory
 from agentflow.machine.runtime.binding.rewinding import gates_that_saw
 from agentflow.machine.runtime.gates import apply_edits, request_at, require_fitting
 from agentflow.machine.runtime.inputs import check_answer, check_changes, check_tool_call
-from agentflow.records.models import Task
-from agentflow.records.prepared import Given, Prepared
 from approvals import audience, notices, policy, requests
+from approvals.locking import locked_request
 from approvals.models import ApprovalRequest, Decision, Link, RequestStatus
 from approvals.policy import Caller
 
@@ -39,17 +35,6 @@ OUTCOMES = {
     events.REQUEST_CHANGES: RequestStatus.CHANGES_REQUESTED,
     events.ANSWERED: RequestStatus.ANSWERED,
 }
-
-_task_of_request = PreparedLock(
-    lambda: Task.objects.filter(
-        pk=Subquery(ApprovalRequest.objects.filter(pk=Given(1, UUIDField())).values("task"))
-    )
-)
-_request_and_groups: Prepared[Any] = Prepared(
-    lambda: ApprovalRequest.objects.filter(pk=Given(1, UUIDField())).annotate(
-        groups_of_caller=groups_now(Given(2, get_user_model()._meta.pk))
-    )
-)
 
 
 def decide(
@@ -129,7 +114,7 @@ def hand_over(
 
 def recount(approval_id: UUID) -> None:
     """A vote counts again once its author is eligible again, and may then make the quorum."""
-    with _locked(approval_id) as (update, approval, _groups):
+    with locked_request(approval_id) as (update, approval, _groups):
         last = approval.votes().filter(by__in=audience.eligible(approval)).last()
         if last and not policy.why_closed(approval, update.clock.now()):
             _Reply(update, approval, Caller(last.by), last.comment).grant_if_enough([])
@@ -224,7 +209,7 @@ def _replying(
     caller = by if isinstance(by, Caller) else Caller(by)
     if not caller.user or caller.user.pk is None:
         raise Forbidden("Only a known user can decide a request.")
-    with _locked(approval_id, caller.user) as (update, approval, groups):
+    with locked_request(approval_id, caller.user) as (update, approval, groups):
         # A caller's objects may remember a role that has since been taken away, or a link as unused.
         link = caller.link and Link.objects.get(pk=caller.link.pk)
         caller = Caller(with_groups(caller.user, groups), link, caller.delegate)
@@ -236,24 +221,6 @@ def _replying(
             approval.handovers.filter(by=caller.user).delete()
             for handover in approval.handovers.filter(to=caller.user):
                 notices.give_back(approval, handover)
-
-
-@contextmanager
-def _locked(
-    approval_id: UUID | str, by: User = None
-) -> Iterator[tuple[TaskUpdate, ApprovalRequest, list[str]]]:
-    """Read once its task is locked, with the groups of `by`. What is assigned to it joins the write."""
-    try:
-        pk = UUID(str(approval_id))
-    except ValueError:
-        raise NotFound(_("There is no such request.")) from None
-    with transaction.atomic():
-        if (update := _task_of_request.first(pk)) is None:
-            raise NotFound(_("There is no such request."))
-        approval: Any = _request_and_groups.first(pk, by and by._meta.pk.get_db_prep_value(by.pk, connection))
-        update.write.track(approval).task = update.task
-        yield update, approval, approval.groups_of_caller
-        update.commit()
 
 
 def approvers(approval: ApprovalRequest) -> list[str]:

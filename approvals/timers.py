@@ -1,35 +1,27 @@
 """What happens to a request as it waits: announcements, reminders, escalation, and a look at its audience."""
 
+import math
 from collections.abc import Callable
 from typing import Any
+from uuid import UUID
 
 from django.db.models import Count, F, Q, QuerySet
 from django.db.models.functions import Now
 
-from agentflow.engine.extending import TaskUpdate, each_row, lock_first
+from agentflow.engine.extending import each_row
 from agentflow.machine.events import APPROVE
 from agentflow.records.audit import SYSTEM
-from agentflow.records.models import Task
 from approvals import audience, decisions, notices
+from approvals.locking import locked_request
 from approvals.models import ApprovalRequest, Handover, RequestStatus
-from approvals.requests import open_request
 
 FIRE_SECONDS = 0.5
 REVIEW_SECONDS = 30.0
 
 
 def fire() -> int:
-    def under_lock(row: QuerySet[ApprovalRequest]) -> bool:
-        update = lock_first(Task.objects.filter(pk__in=row.values("task")), skip_locked=True)
-        if update and (approval := open_request(update.task)):
-            _fire(update, approval)
-            approval.save()
-            update.commit()
-        return update is not None
-
-    return each_row(
-        ApprovalRequest.objects.filter(Q(notify_at__lte=Now()) | Q(escalate_at__lte=Now())), under_lock
-    )
+    due = ApprovalRequest.objects.filter(Q(notify_at__lte=Now()) | Q(escalate_at__lte=Now()))
+    return len(each_row(due, _fire))
 
 
 def review() -> None:
@@ -49,11 +41,8 @@ def review() -> None:
 
 
 def _each(rows: QuerySet[Any], handle: Callable[[Any], object]) -> None:
-    def handle_one(row: QuerySet[Any]) -> None:
-        for found in row:
-            handle(found)
-
-    each_row(rows, handle_one)
+    """All of them, since a row that has been dealt with still matches."""
+    each_row(rows, lambda pk: [handle(row) for row in rows.filter(pk=pk)], most=math.inf)
 
 
 def _review_handover(handover: Handover) -> None:
@@ -63,12 +52,14 @@ def _review_handover(handover: Handover) -> None:
         notices.give_back(handover.request, handover)
 
 
-def _fire(update: TaskUpdate, approval: ApprovalRequest) -> None:
-    now, policy = update.clock.now(), approval.policy
-    if approval.notify_at and approval.notify_at <= now:
-        notices.tell_approvers(approval)
-        approval.notify_at = update.clock.after(policy.remind_every) if policy.remind_every else None
-    if policy.escalate and approval.escalate_at and approval.escalate_at <= now:
-        approval.escalate()
-        update.audit(SYSTEM, "escalate", approval.gate, request=str(approval.pk), to=policy.escalate.to)
-        notices.tell_of_escalation(approval, policy.escalate.to)
+def _fire(approval_id: UUID) -> bool:
+    with locked_request(approval_id) as (update, approval, _groups):
+        now, policy = update.clock.now(), approval.policy
+        if approval.notify_at and approval.notify_at <= now:
+            notices.tell_approvers(approval)
+            approval.notify_at = update.clock.after(policy.remind_every) if policy.remind_every else None
+        if policy.escalate and approval.escalate_at and approval.escalate_at <= now:
+            approval.escalate()
+            update.audit(SYSTEM, "escalate", approval.gate, request=str(approval.pk), to=policy.escalate.to)
+            notices.tell_of_escalation(approval, policy.escalate.to)
+    return True

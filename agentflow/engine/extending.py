@@ -3,8 +3,8 @@
 from agentflow.engine.commands.start import Lineage
 from agentflow.engine.effects.failover import check_timeline
 from agentflow.engine.state import gates, webhooks
-from agentflow.engine.state.each_row import each_row, each_task
-from agentflow.engine.state.locking import PreparedLock, lock_first
+from agentflow.engine.state.each_row import each_row
+from agentflow.engine.state.locking import PreparedLock
 from agentflow.engine.state.secrets import TaskSecrets
 from agentflow.engine.state.update import TaskUpdate
 from agentflow.engine.state.write import Write
@@ -18,9 +18,7 @@ __all__ = [
     "Write",
     "check_timeline",
     "each_row",
-    "each_task",
     "gates",
-    "lock_first",
     "periodic",
     "webhooks",
 ]

@@ -14,7 +14,7 @@ from agentflow.engine.worker import timers as engine_timers
 from agentflow.machine.errors import Conflict, Forbidden, Invalid, NotFound
 from agentflow.records.models import Task
 from agentflow.records.prepared import Prepared
-from approvals import decisions, timers
+from approvals import locking, timers
 from approvals.audience import shortfall, unsatisfiable, waiting_for
 from approvals.decisions import decide, hand_over
 from approvals.models import Decision
@@ -272,7 +272,7 @@ def test_somebody_whom_the_user_models_manager_hides_cannot_decide(ask, cast, mo
     monkeypatch.setattr(
         users._default_manager, "get_queryset", lambda: everybody.exclude(username="approver")
     )
-    monkeypatch.setattr(decisions, "_request_and_groups", Prepared(decisions._request_and_groups.build))
+    monkeypatch.setattr(locking, "_request_and_groups", Prepared(locking._request_and_groups.build))
     with pytest.raises(Forbidden):
         answer(task, cast.approver)
     assert answer(task, cast.finance).status == "approved"

@@ -1,12 +1,15 @@
 """The sweeper never waits for a row lock, and one bad row stops no other."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
+from psycopg.errors import LockNotAvailable
 
 from agentflow import engine
+from agentflow.engine.state import each_row
+from agentflow.engine.worker.timers import attend_to_parents
 from agentflow.records.models import Message, Task
 from approvals import notices, timers
 from tests.support.inline import advance, run
@@ -54,3 +57,21 @@ def test_a_request_that_the_engine_trips_over_stalls_no_other_reminder(cast, mon
     assert {mail.detail["request"] for mail in Message.objects.all()} == {
         str(good.approval_requests.get().pk)
     }
+
+
+def test_a_child_keeps_its_news_until_its_parent_has_heard_it_for_good(database, monkeypatch):
+    publish(WAIT, name="child")
+    publish(PARENT, "states: {ALL: {deadline: 1h, children: {workflow: child, each: '[1]'}}}")
+    parent = run(engine.start("flow", {}))
+    engine.send_event(parent.children.get(), "go")
+    with monkeypatch.context() as patch:
+        patch.setattr(each_row, "impatient", fails_to_commit)
+        attend_to_parents()
+    assert (parent.children.get().has_news, run(parent).status) == (True, "completed")
+
+
+@contextmanager
+def fails_to_commit(seconds):
+    with transaction.atomic():
+        yield
+        raise OperationalError from LockNotAvailable()

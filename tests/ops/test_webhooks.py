@@ -1,6 +1,10 @@
 import base64
+import json
+from importlib import import_module
+from uuid import uuid4
 
 import pytest
+from django.db import connection, transaction
 from django.db.models.functions import Now
 from standardwebhooks import Webhook as Receiver
 
@@ -95,3 +99,18 @@ def test_while_a_secret_is_rotated_both_verify(heard, endpoint, settings):
     two_tasks()
     deliver()
     assert [Receiver(new).verify(sent.raw, dict(sent.headers)) for sent in endpoint.received] == heard() != []
+
+
+def test_a_webhook_that_the_first_release_queued_keeps_its_id_and_body(database):
+    copy = import_module("agentflow.records.migrations.0006_queues_limits_and_outbox").COPY_WEBHOOKS
+    old_id, body = uuid4(), {"type": "task.failed", "data": {"reason": "10 €"}}
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute(
+            "CREATE TEMPORARY TABLE agentflow_webhook ON COMMIT DROP AS "
+            "SELECT %s::uuid id, %s::text body, now() created_at, now() due_at, 2 attempts, 'HTTP 500' error",
+            [old_id, json.dumps(body)],
+        )
+        cursor.execute(copy)
+    copied = Message.objects.get()
+    assert (copied.key, copied.detail, copied.attempts) == (old_id.hex, body, 2)
+    assert list(outbox.due_backlogs()) == [("webhook", None, "event")]

@@ -2,14 +2,18 @@
 
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import httpx
 import pytest
+from django.db import connection
 
 from agentflow import engine
+from agentflow.accounts.tokens import issue_token
 from agentflow.records.models import Task, Worker
 from agentflow.records.verify import verify
-from tests.support.processes import reaches, until
+from tests.support.processes import free_port, reaches, until
 from tests.support.redis import redis_server
 from tests.support.tables import one_step, publish
 
@@ -70,3 +74,27 @@ def test_a_worker_that_lacks_an_action_leaves_the_task_to_one_that_has_it(worker
     beat = Worker.objects.alive().get().seen_at
     until(lambda: Worker.objects.alive().get().seen_at - beat > timedelta(seconds=0.9))
     assert (reaches(waiting, "queued", seconds=0).attempt, len(provider.requests)) == (0, 1)
+
+
+def test_web_and_two_busy_workers_fit_the_default_connection_limit(worker, spawn, cast, provider):
+    one_step("charge")
+    port, counts = free_port(), []
+    spawn("web", "--port", port)
+    worker(), worker()
+    headers = {"Authorization": f"Bearer {issue_token(cast.agent)}"}
+    provider.script = ["hold"] * 16
+
+    def start(_):
+        body = {"workflow": "flow", "input": {"url": provider.url}}
+        return httpx.post(
+            f"http://127.0.0.1:{port}/api/v1/tasks", json=body, headers=headers, trust_env=False
+        )
+
+    with ThreadPoolExecutor(32) as callers, connection.cursor() as cursor:
+        replies = callers.map(start, range(200))
+        for reply in replies:
+            cursor.execute("SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'")
+            counts.append((cursor.fetchone()[0], reply.status_code))
+    until(lambda: len(provider.requests) >= 16)
+    provider.release.set()
+    assert (max(counts)[0] < 97, {status for _, status in counts}) == (True, {201})

@@ -1,16 +1,23 @@
 """One bad action harms only its own task."""
 
+import os
 import shutil
 import signal
+import subprocess
 import time
+from contextlib import closing, suppress
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
+from django.db import OperationalError, connection
 from django.db.models.functions import Now
 
 from agentflow import engine
 from agentflow.engine.worker import lost_attempts
-from agentflow.engine.worker.job_files import JobFile
+from agentflow.engine.worker.dispatch import Dispatcher
+from agentflow.engine.worker.heartbeat import Heartbeat
+from agentflow.engine.worker.job_files import JobFile, ThisWorker
 from agentflow.records.models import Effect, LimitedAttempt, StoreItem, Task, Worker
 from tests.support.inline import Frozen, context
 from tests.support.processes import is_alive, reaches, until
@@ -83,6 +90,40 @@ def test_a_process_that_claims_a_task_and_dies_while_the_sweeper_looks_is_record
     assert lost_attempts.look_after(str(tmp_path), may_kill=False) == []
     file.close()
     assert [list(doubt) for doubt in task.effects.get().doubts.values()] == [["returned"]]
+
+
+def test_a_frozen_overrun_is_killed_even_when_the_database_is_away(database, tmp_path):
+    def away(*_):
+        raise OperationalError
+
+    with (
+        connection.execute_wrapper(away),
+        subprocess.Popen(["sleep", "60"], start_new_session=True) as frozen,
+        closing(JobFile(str(tmp_path))) as file,
+    ):
+        file.note.pid, file.note.deadline, file.note.attempts = (
+            frozen.pid,
+            0.0,
+            [(str(uuid4()), str(uuid4()))],
+        )
+        file.save()
+        with suppress(OperationalError):
+            lost_attempts.look_after(str(tmp_path), may_kill=True)
+        assert frozen.wait(10) == -signal.SIGKILL
+        with pytest.raises(OperationalError):
+            lost_attempts.look_after(str(tmp_path), may_kill=True)
+        assert file.path.exists()
+
+
+def test_a_worker_whose_temporary_disk_is_full_says_so_on_its_tasks(database, tmp_path, monkeypatch):
+    one_step("charge")
+    task, worker = (
+        engine.start("flow", {"url": "unused"}),
+        ThisWorker(1, os.getpid(), str(tmp_path), 1, [], ["charge"], True),
+    )
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    Heartbeat(worker, Dispatcher(worker)).watch()
+    assert "Its disk is full" in engine.why_waiting(task).message
 
 
 def test_hung_database_actions_leave_no_lock_and_do_not_use_the_worker_up(bad_worker, provider):

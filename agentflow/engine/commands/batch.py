@@ -74,17 +74,16 @@ def batch_progress(batch: Batch) -> dict[str, int]:
 def work_through_batches() -> int:
     """A task's command and its result commit together, so a crash neither repeats nor skips one."""
 
-    def work(pending: QuerySet[BatchItem]) -> bool:
-        if (
-            item := pending.select_related("batch__by")
-            .select_for_update(skip_locked=True, of=["self"])
-            .first()
-        ):
+    pending = BatchItem.objects.filter(status=ItemStatus.PENDING).order_by("id")
+    locking = pending.select_related("batch__by").select_for_update(skip_locked=True, of=["self"])
+
+    def work(pk: int) -> bool:
+        if item := locking.filter(pk=pk).first():
             item.status, item.message = _carry_out(item)
             item.save(update_fields=["status", "message"])
         return item is not None
 
-    return each_row(BatchItem.objects.filter(status=ItemStatus.PENDING).order_by("id"), work)
+    return len(each_row(pending, work))
 
 
 def _with_status(item: BatchItem) -> BatchItem:

@@ -32,8 +32,7 @@ def room_for(action: str, now: datetime) -> Room:
     limits, rooms = limits_of(action), [Room()]
     attempts = LimitedAttempt.objects.filter(action=action)
     if limits.concurrency:
-        gone = Worker.objects.exclude(gone_at=None).values("pk")
-        counted = attempts.exclude(running_on=None).exclude(running_on__in=gone).values("pk")
+        counted = attempts.exclude(running_on=None).exclude(running_on__in=Worker.objects.gone()).values("pk")
         # These include attempts that began before there was a limit. A check is not an attempt.
         leased = Task.objects.filter(action=action, lease_until__isnull=False)
         running = counted.union(leased.exclude(effect__status=EffectStatus.UNKNOWN).values("lease_token"))
@@ -42,8 +41,9 @@ def room_for(action: str, now: datetime) -> Room:
     if limits.starts_per_period:
         most, period = limits.starts_per_period[0], timedelta(seconds=limits.starts_per_period[1])
         recent = attempts.filter(started_at__gt=now - period).order_by("-started_at")
-        left = max(most - recent.count(), 0)
-        opens_at = None if left else recent.values_list("started_at", flat=True)[most - 1] + period
+        oldest_that_counts = recent.values_list("started_at", flat=True)[most - 1 : most].first()
+        left = 0 if oldest_that_counts else max(most - recent.count(), 0)
+        opens_at = oldest_that_counts and oldest_that_counts + period
         rooms.append(Room(left, f"{action} is at its limit of {limits.rate}.", opens_at))
     return min(rooms, key=lambda room: room.attempts)
 

@@ -3,16 +3,15 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
+from uuid import UUID
 
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 
 from agentflow.engine.state.locking import lock_first
 from agentflow.engine.state.update import TaskUpdate
 from agentflow.records.models import Task
 from agentflow.records.outages import impatient, is_lock_timeout, is_outage
-
-M = TypeVar("M", bound=Model)
 
 # In one call, after which the caller's thread can notice that it has been told to stop.
 BATCH = 200
@@ -27,18 +26,24 @@ logger = logging.getLogger(__name__)
 _resting: dict[tuple[str, Any], float] = {}
 
 
-def each_row(rows: QuerySet[M], handle: Callable[[QuerySet[M]], object]) -> int:
-    """Each in a transaction. `handle` gets the query for one row, and says whether it dealt with it."""
-    table, done = rows.model._meta.db_table, 0
+def each_row(rows: QuerySet[Any], handle: Callable[[Any], object], most: float = BATCH) -> list[Any]:
+    """Each in a transaction. `handle` gets a primary key, and says whether it has dealt with that row.
+
+    Returns the keys of the rows that were dealt with, and whose transaction has committed.
+    """
+    table, done = rows.model._meta.db_table, list[Any]()
     passed = {
         pk for (name, pk), until in _resting.copy().items() if name == table and until > time.monotonic()
     }
-    while done < BATCH and (keys := list(rows.exclude(pk__in=passed).values_list("pk", flat=True)[:BATCH])):
+    while len(done) < most and (
+        keys := list(rows.exclude(pk__in=passed).values_list("pk", flat=True)[:BATCH])
+    ):
         passed.update(keys)
         for key in keys:
             try:
                 with impatient(LOCK_SECONDS):
-                    done += bool(handle(rows.filter(pk=key)))
+                    is_done = handle(key)
+                done += [key] if is_done else []
                 _resting.pop((table, key), None)
             except Exception as error:
                 if is_lock_timeout(error):
@@ -50,9 +55,9 @@ def each_row(rows: QuerySet[M], handle: Callable[[QuerySet[M]], object]) -> int:
     return done
 
 
-def each_task(tasks: QuerySet[Task], handle: Callable[[TaskUpdate], object]) -> int:
-    def under_lock(task: QuerySet[Task]) -> bool:
-        if update := lock_first(task, skip_locked=True):
+def each_task(tasks: QuerySet[Task], handle: Callable[[TaskUpdate], object]) -> list[UUID]:
+    def under_lock(pk: UUID) -> bool:
+        if update := lock_first(tasks.filter(pk=pk), skip_locked=True):
             handle(update)
             update.commit()
         return update is not None

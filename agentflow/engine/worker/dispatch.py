@@ -4,17 +4,18 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 from django.db import connection
+from django.db.models.functions import Now
 
 from agentflow.engine.effects.limits import room_for
 from agentflow.engine.execution.claim import due_counts
 from agentflow.engine.state.waking import job_sender, queue_of
-from agentflow.engine.worker.job_files import HAS_ROOM, STOPPING, ThisWorker, jobs_of_use, read_notes
+from agentflow.engine.worker.job_files import HAS_ROOM, STOPPING, Note, ThisWorker, jobs_of_use, read_notes
 from agentflow.engine.worker.jobs import DATABASE_ACTIONS_AT_ONCE
 from agentflow.machine.actions.registration import registry
 from agentflow.records.clock import database_now
@@ -33,17 +34,18 @@ class Dispatcher:
     def __init__(self, worker: ThisWorker) -> None:
         self.worker, self.wanted, self.problem = worker, threading.Event(), ""
         self._connection, self._sent_at, self._folder_then = ExitStack(), 0.0, 0
-        self._watched_at, self._has_jobs = 0.0, False
+        self._watched_at, self._had_jobs = 0.0, False
         self._send: Callable[[str], object] | None = None
 
     def send_jobs(self) -> None:
         self.wanted.clear()
         if self.worker.is_marked(STOPPING):
             return
-        self._watch_processors()
+        notes = read_notes(self.worker.folder).values()
+        self._watch_processors(bool(notes))
         # Each job makes a file, so the folder's time says whether any has arrived.
         folder_now = Path(self.worker.folder).stat().st_mtime_ns
-        queues = self._queues_with_work()
+        queues = self._queues_with_work(notes)
         if self._send is None:
             queues = queues or self.worker.queues[:1]  # To find out whether the broker is there.
         if queues and (folder_now == self._folder_then or self.problem):
@@ -54,25 +56,23 @@ class Dispatcher:
             self._sent_at, self._folder_then = time.monotonic(), folder_now
             time.sleep(REST_SECONDS)
 
-    def _watch_processors(self) -> None:
+    def _watch_processors(self, has_jobs: bool) -> None:
         """Time to spare while jobs run means that they wait for the database, and more of them would help."""
         if time.monotonic() - self._watched_at > WATCH_SECONDS:
-            had_jobs, self._has_jobs = self._has_jobs, bool(read_notes(self.worker.folder))
-            has_room = psutil.cpu_percent() < BUSY_PERCENT and had_jobs and self._has_jobs
+            has_room = psutil.cpu_percent() < BUSY_PERCENT and self._had_jobs and has_jobs
             if has_room != self.worker.is_marked(HAS_ROOM):
                 (self.worker.mark if has_room else self.worker.unmark)(HAS_ROOM)
-            self._watched_at = time.monotonic()
+            self._watched_at, self._had_jobs = time.monotonic(), has_jobs
 
-    def _queues_with_work(self) -> list[str]:
+    def _queues_with_work(self, notes: Collection[Note]) -> list[str]:
         """One entry for each job that would find something to do."""
-        notes = read_notes(self.worker.folder).values()
-        if (free := min(self.worker.concurrency - len(notes), jobs_of_use(self.worker))) <= 0:
+        if (free := min(self.worker.concurrency - len(notes), jobs_of_use(self.worker, notes))) <= 0:
             return []
         due, jobs = due_counts(["", *self.worker.served], free), Counter[str]()
         limited = set(Limit.objects.values_list("action", flat=True)) if due else ()
         for action, count in due.items():
             if action and (action in limited or registry[action].limits):
-                checks = Task.objects.filter(action=action, effect__isnull=False, due_at__lte=database_now())
+                checks = Task.objects.filter(action=action, effect__isnull=False, due_at__lte=Now())
                 count = min(count, room_for(action, database_now()).attempts + checks[:count].count())
             if action and registry[action].effect == "database" and not self.worker.is_prefork:
                 count = min(count, DATABASE_ACTIONS_AT_ONCE - sum(note.in_transaction for note in notes))

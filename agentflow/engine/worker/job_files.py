@@ -8,6 +8,7 @@ import json
 import os
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache
@@ -99,9 +100,8 @@ def read_notes(folder: str) -> dict[Path, Note]:
     return notes
 
 
-def jobs_of_use(worker: ThisWorker, before: Path | None = None) -> int:
+def jobs_of_use(worker: ThisWorker, notes: Iterable[Note]) -> int:
     """How many more would speed the work up. Jobs that never wait are fastest with a processor each."""
-    notes = (note for path, note in read_notes(worker.folder).items() if before is None or path < before)
     computing = sum(time.monotonic() - note.quick_at < QUICK_LATELY_SECONDS for note in notes)
     if not computing or worker.is_marked(HAS_ROOM):
         return worker.concurrency

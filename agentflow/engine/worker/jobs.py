@@ -24,6 +24,7 @@ from agentflow.engine.worker.job_files import (
     JobFile,
     ThisWorker,
     jobs_of_use,
+    read_notes,
     this_worker,
 )
 from agentflow.machine.actions.registration import registry
@@ -105,9 +106,10 @@ class Job(Runner):
             self._file.note.attempts, self._turn_began = [], time.monotonic()
             if self._turn_began - looked_round > LOOK_ROUND_SECONDS:
                 self.full, looked_round = set(), self._turn_began
-                is_needed = (
-                    looked_round - began < JOB_SECONDS and jobs_of_use(self.worker, self._file.path) > 0
+                ahead = (
+                    note for path, note in read_notes(self.worker.folder).items() if path < self._file.path
                 )
+                is_needed = looked_round - began < JOB_SECONDS and jobs_of_use(self.worker, ahead) > 0
 
     def actions(self) -> Collection[str]:
         self._has_permit = self._has_permit or _database_permits.acquire(blocking=False)
@@ -184,7 +186,7 @@ def after_fork() -> None:
     """A process that an action forks must end on SIGTERM, and must not share this one's connections."""
     if _running:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        connections.settings[DEFAULT_DB_ALIAS]["OPTIONS"].pop("pool", None)
+        connections.settings[DEFAULT_DB_ALIAS]["OPTIONS"].pop("pool", None)  # For each of its threads.
         connections[DEFAULT_DB_ALIAS] = connections.create_connection(DEFAULT_DB_ALIAS)
 
 

@@ -92,7 +92,7 @@ def _record_death(path: Path, note: Note) -> None:
             was_calling = n == 0 and note.deadline is not None
             task = Task.objects.filter(pk=task_id)
             record = partial(_record, token=UUID(token), note=note if was_calling else None, dump=dump)
-            left += task.count() - each_task(task, record)
+            left += task.count() - len(each_task(task, record))
         if not left:
             path.unlink()
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.db.models.functions import Now
 
 from agentflow.engine.children import child_tasks
@@ -42,7 +42,9 @@ def fire_deadlines(of_parents: bool = False) -> int:
 
     if not _late.exists():
         return 0
-    return each_task(_late.build().filter(Q(child_count__gt=0) if of_parents else Q(child_count=0)), fire)
+    return len(
+        each_task(_late.build().filter(Q(child_count__gt=0) if of_parents else Q(child_count=0)), fire)
+    )
 
 
 def reclaim_lapsed() -> int:
@@ -51,7 +53,7 @@ def reclaim_lapsed() -> int:
         with failing_on_error(update):
             finish(update, lost(events.WORKER_LOST, message, is_dead=False))
 
-    return each_task(_lapsed.build(), reclaim) if _lapsed.exists() else 0
+    return len(each_task(_lapsed.build(), reclaim)) if _lapsed.exists() else 0
 
 
 def attend_to_parents() -> int:
@@ -62,20 +64,13 @@ def attend_to_parents() -> int:
     ended = _with_news.build()
     # Read first. A child is done with only if its parent was told after this, and nothing newer has happened.
     news = list(ended.values_list("pk", "audit_sequence", "parent", "child_count")[:MOST_NEWS])
-    told: set[UUID | None] = {None}
-    stopped: set[UUID] = set()
 
-    def tell(update: TaskUpdate) -> None:
-        _tell_parent(update)
-        told.add(update.task.pk)
+    def cancel(pk: UUID) -> bool:
+        stop_children.cancel_children(Task.objects.defer("base").get(pk=pk))
+        return True
 
-    def cancel(parent: QuerySet[Task]) -> None:
-        for task in parent.defer("base"):
-            stop_children.cancel_children(task)
-            stopped.add(task.pk)
-
-    each_task(Task.objects.filter(pk__in={parent for _, _, parent, _ in news}), tell)
-    each_row(ended.filter(pk__in=[pk for pk, _, _, children in news if children]), cancel)
+    told = {None, *each_task(Task.objects.filter(pk__in={parent for _, _, parent, _ in news}), _tell_parent)}
+    stopped = set(each_row(ended.filter(pk__in=[pk for pk, _, _, children in news if children]), cancel))
     over = {
         pk: seen for pk, seen, parent, children in news if parent in told and (pk in stopped or not children)
     }
@@ -106,8 +101,7 @@ def tidy() -> None:
     ended = Task.objects.filter(pk__in=kept, ended_at__lt=Now() - KEEP_SECRETS)
     while each_task(ended.exclude(status__in=[Status.COMPENSATING, Status.IN_DOUBT]), wipe):
         pass
-    gone = Worker.objects.exclude(gone_at=None).values("pk")
-    over = LimitedAttempt.objects.filter(Q(running_on=None) | Q(running_on__in=gone))
+    over = LimitedAttempt.objects.filter(Q(running_on=None) | Q(running_on__in=Worker.objects.gone()))
     over.filter(started_at__lt=Now() - timedelta(seconds=LONGEST_PERIOD)).delete()
     old = Worker.objects.filter(seen_at__lt=Now() - KEEP_WORKERS)
     old.exclude(pk__in=with_open_attempts(old)).delete()

@@ -17,6 +17,9 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
         """Those that can run actions now."""
         return self.answering().filter(problem="")
 
+    def gone(self) -> "WorkerQuerySet":
+        return self.exclude(gone_at=None)
+
     def silent(self) -> "WorkerQuerySet":
         """Each is either dead, or frozen or cut off and able to go on with its attempts."""
         return self.filter(gone_at=None, seen_at__lte=Now() - SILENT_AFTER)
