@@ -222,7 +222,6 @@ AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, timedelta(minutes=15)
 AXES_RESET_ON_SUCCESS, AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = True, False
 AXES_DISABLE_ACCESS_LOG, AXES_ENABLE_ADMIN = True, False
 AXES_LOCKOUT_CALLABLE = "agentflow.pages.signing_in.locked_out"
-CSRF_FAILURE_VIEW = "agentflow.pages.views.forged"
 
 TIME_ZONE = "UTC"
 LANGUAGE_CODE, LANGUAGES = "en", [("en", "English"), ("es", "Español")]

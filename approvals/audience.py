@@ -1,63 +1,110 @@
-"""The policy as queries: the requests for a person, and the people for a request."""
+"""Who may decide a request. The inbox, the buttons, the mails and `decide` all ask the one condition here."""
 
 from collections.abc import Iterable
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, F, Max, OuterRef, Q, QuerySet
-from django.db.models.functions import Now
+from django.contrib.auth import get_user_model
+from django.contrib.postgres.fields import ArrayField
+from django.db import connection
+from django.db.models import (
+    BooleanField,
+    CharField,
+    Exists,
+    F,
+    Func,
+    Max,
+    OuterRef,
+    Q,
+    QuerySet,
+    TextField,
+    Value,
+)
+from django.db.models.functions import Cast, Now
 from django.utils.translation import gettext as _
 
-from agentflow.accounts.access import Right, may
-from agentflow.accounts.roles import GROUP_PREFIX, Role, User, groups_of, holders, stored_names
+from agentflow.accounts.actor import Actor
+from agentflow.accounts.rights import Right
+from agentflow.accounts.roles import Role, User, groups_now, groups_of, holders
 from agentflow.machine.errors import Forbidden, NotFound
 from agentflow.machine.events import APPROVE
+from agentflow.records.prepared import Given, Prepared
 from approvals.models import ApprovalRequest, Decision, Handover, RequestStatus
-from approvals.policy import require_eligible
 
 MOST_COUNTED = 999
+MOST_URGENT_FIRST = "deadline created_at"
+_NAMES: Any = ArrayField(CharField())
+_IDS: Any = ArrayField(TextField())
 
 
-def waiting_for(user: User) -> QuerySet[ApprovalRequest]:
-    """Most urgent first."""
-    voted = Decision.objects.filter(
-        request=OuterRef("pk"), revision=OuterRef("revision"), by=user, decision=APPROVE
+def _may_decide(groups: Any, barred: Any, their_groups: Any, their_id: Any) -> Q:
+    """Over SQL expressions: an approver, in one of the request's groups if it has any, and not barred."""
+
+    def holds(left: Any, operator: str, right: Any) -> Q:
+        return Q(
+            Func(left, right, template="(%(expressions)s)", arg_joiner=operator, output_field=BooleanField())
+        )
+
+    return (
+        holds(their_groups, " @> ", _names([Role.APPROVER.group_name]))
+        & (holds(groups, " = ", _names([])) | holds(groups, " && ", their_groups))
+        & ~holds(
+            barred,
+            " @> ",
+            Func(Cast(their_id, TextField()), template="ARRAY[%(expressions)s]", output_field=_IDS),
+        )
     )
-    handed_on = Handover.objects.filter(request=OuterRef("pk"), by=user)
-    waiting = _requests().filter(
-        _addressed_to(user), ~Exists(voted), ~Exists(handed_on), status=RequestStatus.OPEN
+
+
+def _names(names: Iterable[str]) -> Value:
+    return Value(list(names), _NAMES)
+
+
+def _addressed_to(user: User) -> Q:
+    return _may_decide(F("groups"), F("barred"), _names(groups_of(user)), Value(str(user.pk)))
+
+
+def _deciders(groups: Any, barred: Any) -> QuerySet[User]:
+    return holders(Role.APPROVER).filter(
+        _may_decide(groups, barred, groups_now(OuterRef(OuterRef("pk"))), F("pk"))
     )
-    in_time = waiting.filter(Q(deadline=None) | Q(deadline__gt=Now()))
-    return in_time.order_by(F("deadline").asc(nulls_last=True), "created_at")
 
 
-def waiting_count(user: User) -> str:
-    """It is on every page, so it stops counting at a number that nobody will get through."""
-    count = waiting_for(user).order_by().values("pk")[: MOST_COUNTED + 1].count()
-    return f"{MOST_COUNTED}+" if count > MOST_COUNTED else str(count)
+_is_eligible = Prepared(
+    lambda: (
+        _deciders(Given(1, _NAMES), Given(2, _IDS)).filter(pk=Given(3, get_user_model()._meta.pk)).only("pk")
+    )
+)
 
 
-def readable_requests(user: User) -> QuerySet[ApprovalRequest]:
-    if may(user, Right.READ_ALL):
-        return _requests()
-    readable = _addressed_to(user)
-    if may(user, Right.DECIDE):
-        readable |= Q(Exists(Decision.objects.filter(request=OuterRef("pk"), by=user)))
-    if may(user, Right.DECIDE) or may(user, Right.READ_OWN):
-        readable |= Q(task__requester=user)
-    return _requests().filter(readable)
+def is_eligible(user: User, approval: ApprovalRequest) -> bool:
+    """As the database has it now, whatever the user object remembers."""
+    pk = user.pk and user._meta.pk.get_db_prep_value(user.pk, connection)
+    return _is_eligible.exists(approval.groups, approval.barred, pk)
 
 
-def readable_request(user: User, approval_id: UUID) -> ApprovalRequest:
-    if approval := readable_requests(user).filter(pk=approval_id).first():
-        return approval
-    if approval := _requests().defer("subject").filter(pk=approval_id).first():
-        require_eligible(user, approval)  # To name the rule that stops them.
-        raise Forbidden(_("This request is not addressed to you."))
-    raise NotFound(_("There is no such request."))
+def require_eligible(user: User, approval: ApprovalRequest) -> None:
+    if is_eligible(user, approval):
+        return
+    if not members([]).filter(pk=user.pk).exists():
+        why = _("To decide requests you need the approver role.")
+    elif str(user.pk) not in approval.barred:
+        groups = _(" or ").join(approval.groups)
+        why = _("Only members of %(groups)s may decide this request.") % {"groups": groups}
+    elif user.pk == approval.task.requester_id:
+        why = _("You started this task, so somebody else must decide it.")
+    else:
+        why = _("You asked for this, or entered some of its values, so somebody else must decide it.")
+    raise Forbidden(why, "not_eligible")
 
 
 def eligible(approval: ApprovalRequest) -> QuerySet[User]:
-    return members(approval.groups).exclude(pk__in=approval.barred)
+    return _deciders(_names(approval.groups), Value(approval.barred, _IDS))
+
+
+def members(groups: Iterable[str]) -> QuerySet[User]:
+    """The approvers in any of these groups. With no groups, all of them."""
+    return _deciders(_names(groups), Value([], _IDS))
 
 
 def yet_to_vote(approval: ApprovalRequest) -> QuerySet[User]:
@@ -69,29 +116,62 @@ def awaited(approval: ApprovalRequest) -> QuerySet[User]:
     return yet_to_vote(approval).exclude(pk__in=approval.handovers.values("by"))
 
 
-def members(groups: Iterable[str]) -> QuerySet[User]:
-    """The approvers in any of these groups. With no groups, all of them."""
-    approvers = holders(Role.APPROVER)
-    return approvers.filter(groups__name__in=stored_names(groups)).distinct() if groups else approvers
+def waiting_for(actor: Actor) -> QuerySet[ApprovalRequest]:
+    user, this = actor.user, OuterRef("pk")
+    voted = Decision.objects.filter(request=this, revision=OuterRef("revision"), by=user, decision=APPROVE)
+    handed_on = Handover.objects.filter(request=this, by=user)
+    waiting = _requests().filter(
+        _addressed_to(user), ~Exists(voted), ~Exists(handed_on), status=RequestStatus.OPEN
+    )
+    return waiting.filter(Q(deadline=None) | Q(deadline__gt=Now())).order_by(*MOST_URGENT_FIRST.split())
+
+
+def waiting_count(actor: Actor) -> str:
+    """It is on every page, so it stops counting at a number that nobody will get through."""
+    count = waiting_for(actor).order_by().values("pk")[: MOST_COUNTED + 1].count()
+    return f"{MOST_COUNTED}+" if count > MOST_COUNTED else str(count)
+
+
+def decisions_by(actor: Actor) -> QuerySet[Decision]:
+    actor.require(Right.DECIDE)
+    return Decision.objects.filter(by=actor.user)
+
+
+def readable_requests(actor: Actor) -> QuerySet[ApprovalRequest]:
+    if actor.may(Right.READ_ALL):
+        return _requests()
+    readable = _addressed_to(actor.user)
+    if actor.may(Right.DECIDE):
+        readable |= Q(Exists(decisions_by(actor).filter(request=OuterRef("pk"))))
+    if actor.may(Right.DECIDE) or actor.may(Right.READ_OWN):
+        readable |= Q(task__requester=actor.user)
+    return _requests().filter(readable)
+
+
+def readable_request(actor: Actor, approval_id: UUID) -> ApprovalRequest:
+    if approval := readable_requests(actor).filter(pk=approval_id).first():
+        return approval
+    if approval := _requests().defer("subject").filter(pk=approval_id).first():
+        require_eligible(actor.user, approval)  # To name the rule that stops them.
+        raise Forbidden(_("This request is not addressed to you."))
+    raise NotFound(_("There is no such request."))
+
+
+def readable_votes(actor: Actor, approval: ApprovalRequest) -> QuerySet[Decision]:
+    """Those on this request, and on the earlier ones of its task that the actor may read."""
+    earlier = readable_requests(actor).filter(task=approval.task_id, created_at__lt=approval.created_at)
+    return Decision.objects.filter(request__in=[approval.pk, *earlier.values_list("pk", flat=True)])
 
 
 def unsatisfiable() -> QuerySet[ApprovalRequest]:
     """Open requests that need more approvals than there are people who may give one."""
-    people: dict[object, set[str]] = {}
-    everyone = holders(Role.APPROVER)
-    for pk, group in everyone.model._default_manager.filter(pk__in=everyone).values_list(
-        "pk", "groups__name"
-    ):
-        people.setdefault(pk, set()).add(group.removeprefix(GROUP_PREFIX))
     waiting, short = _requests().filter(status=RequestStatus.OPEN), Q(pk__in=[])
-    most = waiting.aggregate(most=Max("quorum", default=0))["most"]
+    most, people = waiting.aggregate(most=Max("quorum", default=0))["most"], dict[tuple[str, ...], set[str]]()
     for groups, barred in waiting.values_list("groups", "barred").distinct():
-        able = [
-            pk
-            for pk, theirs in people.items()
-            if (not groups or theirs.intersection(groups)) and str(pk) not in barred
-        ]
-        short |= Q(groups=groups, barred=barred, quorum__gt=len(able)) if len(able) < most else Q()
+        if tuple(groups) not in people:
+            people[tuple(groups)] = set(map(str, members(groups).values_list("pk", flat=True)))
+        able = len(people[tuple(groups)].difference(barred))
+        short |= Q(groups=groups, barred=barred, quorum__gt=able) if able < most else Q()
     return waiting.filter(short)
 
 
@@ -109,10 +189,3 @@ def shortfall(approval: ApprovalRequest) -> str:
 
 def _requests() -> QuerySet[ApprovalRequest]:
     return ApprovalRequest.objects.select_related("task__workflow", "task__requester").defer("task__base")
-
-
-def _addressed_to(user: User) -> Q:
-    if not may(user, Right.DECIDE):
-        return Q(pk__in=[])
-    in_group = Q(groups=[]) | Q(groups__overlap=list(groups_of(user)))
-    return in_group & ~Q(barred__contains=[str(user.pk)])

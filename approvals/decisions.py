@@ -10,7 +10,8 @@ from uuid import UUID
 
 from django.utils.translation import gettext as _
 
-from agentflow.accounts.roles import User, with_groups
+from agentflow.accounts.actor import Actor
+from agentflow.accounts.roles import User
 from agentflow.engine.extending import TaskUpdate
 from agentflow.machine import events
 from agentflow.machine.actions.registration import registry
@@ -25,7 +26,6 @@ from agentflow.machine.runtime.inputs import check_answer, check_changes, check_
 from approvals import audience, notices, policy, requests
 from approvals.locking import locked_request
 from approvals.models import ApprovalRequest, Decision, Link, RequestStatus
-from approvals.policy import Caller
 
 MAX_COMMENT = 10_000
 
@@ -41,7 +41,7 @@ def decide(
     approval_id: UUID | str,
     decision: str,
     *,
-    by: User | Caller,
+    by: User | Actor,
     digest: str,
     comment: str = "",
     edits: dict[str, Any] | None = None,
@@ -63,10 +63,10 @@ def decide(
                     approval.commission.schema, reply.update.secrets.reveal(approval.subject), "edits"
                 )
         # An edit can bring in a rule under which its author may not approve.
-        counts = not edited or audience.eligible(approval).filter(pk=reply.caller.user.pk).exists()
+        counts = not edited or audience.is_eligible(reply.actor.user, approval)
         reply.vote(decision if counts else policy.EDIT, **edited)
         if decision == events.APPROVE:
-            reply.grant_if_enough([reply.caller.user.get_username()] if counts else [])
+            reply.grant_if_enough([reply.actor.user.get_username()] if counts else [])
         else:
             reply.close(decision, {})
     return approval
@@ -78,7 +78,7 @@ def require_reason(decision: str, comment: str) -> None:
 
 
 def answer(
-    approval_id: UUID | str, value: Any, *, by: User | Caller, digest: str, comment: str = ""
+    approval_id: UUID | str, value: Any, *, by: User | Actor, digest: str, comment: str = ""
 ) -> ApprovalRequest:
     value = values.plain(value, "answer")
     with _replying(approval_id, events.ANSWERED, by, digest, comment) as reply:
@@ -94,11 +94,11 @@ def answer(
 
 
 def hand_over(
-    approval_id: UUID | str, to: User, *, by: User | Caller, digest: str, comment: str = ""
+    approval_id: UUID | str, to: User, *, by: User | Actor, digest: str, comment: str = ""
 ) -> ApprovalRequest:
     """Take the request out of one's own inbox, and ask `to` for it. Who may decide it does not change."""
     with _replying(approval_id, policy.HAND_OVER, by, digest, comment) as reply:
-        approval, by = reply.approval, reply.caller.user
+        approval, by = reply.approval, reply.actor.user
         if to == by or not audience.yet_to_vote(approval).filter(pk=to.pk).exists():
             raise Invalid(
                 _("%(name)s is not among the others who may decide this request.")
@@ -114,17 +114,17 @@ def hand_over(
 
 def recount(approval_id: UUID) -> None:
     """A vote counts again once its author is eligible again, and may then make the quorum."""
-    with locked_request(approval_id) as (update, approval, _groups):
+    with locked_request(approval_id) as (update, approval):
         last = approval.votes().filter(by__in=audience.eligible(approval)).last()
         if last and not policy.why_closed(approval, update.clock.now()):
-            _Reply(update, approval, Caller(last.by), last.comment).grant_if_enough([])
+            _Reply(update, approval, Actor(last.by), last.comment).grant_if_enough([])
 
 
 @dataclass
 class _Reply:
     update: TaskUpdate
     approval: ApprovalRequest
-    caller: Caller
+    actor: Actor
     comment: str
 
     def edit(self, edits: values.Data) -> values.Data:
@@ -133,7 +133,7 @@ class _Reply:
         before, secrets = approval.subject, update.secrets
         subject = secrets.seal(apply_edits(before, approval.policy.editable, edits))
         if values.digest(subject) == approval.digest:
-            policy.require_allowed(self.caller, events.APPROVE, approval, now)
+            policy.require_allowed(self.actor, events.APPROVE, approval, now)
             return {}
         touched = {key: subject[key] for key in (path.split(".")[0] for path in edits)}
         with self.scrubbing():
@@ -146,7 +146,7 @@ class _Reply:
         approval.revision += 1
         approval.handovers.all().delete()
         requests.announce("edited", approval, now)
-        policy.require_route(self.caller, approval)  # The rules may now ask for a sign-in.
+        policy.require_route(self.actor, approval)  # The rules may now ask for a sign-in.
         sides = {"edits": subject, "replaced": before}
         return {name: {path: value_at(side, path) for path in edits} for name, side in sides.items()}
 
@@ -156,25 +156,27 @@ class _Reply:
         try:
             yield
         except Invalid as refusal:
-            raise Invalid(self.update.secrets.scrub_message(str(refusal))) from None
+            if (scrubbed := self.update.secrets.scrub_message(str(refusal))) != str(refusal):
+                raise Invalid(scrubbed, refusal.code) from None
+            raise
 
     def vote(self, decision: str, **said: Any) -> None:
-        approval, caller = self.approval, self.caller
+        approval, actor = self.approval, self.actor
         vote = Decision(
             request_id=approval.pk,
             revision=approval.revision,
             digest=approval.digest,
             decision=decision,
             comment=self.comment,
-            by_id=caller.user.pk,
-            by_link=caller.link is not None,
-            delegate_id=caller.delegate and caller.delegate.pk,
+            by_id=actor.user.pk,
+            route=actor.route,
+            delegate_id=actor.delegate and actor.delegate.pk,
             at=self.update.clock.now(),
             **said,
         )
         self.update.write.add(vote)
-        if caller.link:
-            Link.objects.filter(pk=caller.link.pk).update(is_used=True)
+        if actor.link:
+            Link.objects.filter(pk=actor.link.pk).update(is_used=True)
         self.audit("decision", decision, edited=list(said.get("edits", ())) or None)
 
     def grant_if_enough(self, unsaved: list[str]) -> None:
@@ -186,40 +188,40 @@ class _Reply:
 
     def close(self, name: str, data: values.Data) -> None:
         requests.close(self.approval, OUTCOMES[name], self.update.clock.now())
-        event = Event(name, data, self.caller.user.get_username(), self.comment)
+        event = Event(name, data, self.actor.user.get_username(), self.comment)
         self.update.apply(event, request=str(self.approval.pk))
 
     def audit(self, action: str, result: str, **detail: Any) -> None:
-        caller = self.caller
+        actor = self.actor
         detail |= {
-            "link": caller.link and str(caller.link.pk),
-            "delegate": caller.delegate and caller.delegate.get_username(),
+            "route": actor.route,
+            "link": actor.link and str(actor.link.pk),
+            "delegate": actor.delegate and actor.delegate.get_username(),
         }
         detail |= {"request": str(self.approval.pk), "digest": self.approval.digest, "comment": self.comment}
-        self.update.audit(caller.user.get_username(), action, result, **detail)
+        self.update.audit(actor.user.get_username(), action, result, **detail)
 
 
 @contextmanager
 def _replying(
-    approval_id: UUID | str, act: str, by: User | Caller, digest: str, comment: str
+    approval_id: UUID | str, act: str, by: User | Actor, digest: str, comment: str
 ) -> Iterator[_Reply]:
     if len(comment) > MAX_COMMENT:
         sizes = {"size": len(comment), "limit": MAX_COMMENT}
         raise TooLarge(_("The comment has %(size)d characters, and the limit is %(limit)d.") % sizes)
-    caller = by if isinstance(by, Caller) else Caller(by)
-    if not caller.user or caller.user.pk is None:
+    actor = by if isinstance(by, Actor) else Actor(by)
+    if not actor.user or actor.user.pk is None:
         raise Forbidden("Only a known user can decide a request.")
-    with locked_request(approval_id, caller.user) as (update, approval, groups):
-        # A caller's objects may remember a role that has since been taken away, or a link as unused.
-        link = caller.link and Link.objects.get(pk=caller.link.pk)
-        caller = Caller(with_groups(caller.user, groups), link, caller.delegate)
-        policy.require_allowed(caller, act, approval, update.clock.now())
+    with locked_request(approval_id) as (update, approval):
+        # The link may have been used since it was read.
+        actor = replace(actor, link=Link.objects.get(pk=actor.link.pk)) if actor.link else actor
+        policy.require_allowed(actor, act, approval, update.clock.now())
         policy.require_seen(approval, digest)
-        yield _Reply(update, approval, caller, comment)
+        yield _Reply(update, approval, actor, comment)
         if act != policy.HAND_OVER and approval.status == RequestStatus.OPEN:
             # More votes are needed, perhaps from those who had handed it to this person.
-            approval.handovers.filter(by=caller.user).delete()
-            for handover in approval.handovers.filter(to=caller.user):
+            approval.handovers.filter(by=actor.user).delete()
+            for handover in approval.handovers.filter(to=actor.user):
                 notices.give_back(approval, handover)
 
 

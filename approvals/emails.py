@@ -6,9 +6,10 @@ from django.utils.translation import gettext as _
 
 from agentflow.accounts.locales import exactly
 from agentflow.accounts.mail import Letter, public_url
+from agentflow.pages.fields import short_names
 from agentflow.records.clock import database_now
 from agentflow.records.models import Message
-from approvals import audience, links, notices, policy
+from approvals import audience, links, notices, outcomes, policy
 from approvals.models import ApprovalRequest, RequestStatus
 
 
@@ -52,11 +53,13 @@ def outcome(mail: Message) -> Letter | None:
     lines = [_("Outcome: %(status)s") % {"status": approval.get_status_display()}]
     if last:
         lines.append(_("Decided by %(name)s.") % {"name": last.by.get_username()})
-    if approval.revision:
-        lines.append(_("An approver edited the request."))
+    if edited := short_names(outcomes.edits_of(approval)[1]).values():
+        words = _("An approver changed these values: %(names)s. Open the request to see them.")
+        lines.append(words % {"names": ", ".join(edited).replace("_", " ")})
+    lines += filter(None, [outcomes.further_approval(approval)])
     return Letter(
-        subject=f"{approval.get_status_display()}: {approval.title}",
-        heading=approval.title,
+        subject=outcomes.headline(approval),
+        heading=approval.heading,
         lines=[*lines, _("Task: %(thread)s") % {"thread": approval.task.thread_id}],
         button=_("See the request"),
         url=public_url("decision", approval.pk),
@@ -68,9 +71,9 @@ def shortfall(mail: Message) -> Letter | None:
     approval = _about(mail)
     if not (why := audience.shortfall(approval)):
         return None
-    subject = _("Nobody can approve: %(title)s") % {"title": approval.title}
+    subject = _("Nobody can approve: %(title)s") % {"title": approval.heading}
     return Letter(
-        subject, approval.title, [why], _("See the task"), public_url("task", approval.task.thread_id)
+        subject, approval.heading, [why], _("See the task"), public_url("task", approval.task.thread_id)
     )
 
 
@@ -104,7 +107,9 @@ def _invitation(
             "a new browser asks for a code."
         ) % {"days": links.LIFETIME_DAYS}
     button = _("Answer") if approval.is_question else _("Review and decide")
-    return Letter(subject % {"title": approval.title}, approval.title, facts, button, url, quote, small_print)
+    return Letter(
+        subject % {"title": approval.heading}, approval.heading, facts, button, url, quote, small_print
+    )
 
 
 COMPOSERS: dict[str, Callable[[Message], Letter | None]] = {

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from django_fsm import RETURN_VALUE, FSMField, transition
 
@@ -150,6 +151,14 @@ class ApprovalRequest(HasLifecycle):
         return Policy.model_validate(self.stored_policy)
 
     @property
+    def heading(self) -> str:
+        """The title, for people. A table's follows an edit, but an outside caller's has the old values."""
+        is_stale = self.revision and self.commission_id
+        return (
+            gettext("Edited version of “%(title)s”") % {"title": self.title} if is_stale else str(self.title)
+        )
+
+    @property
     def is_question(self) -> bool:
         return ANSWERED in self.offered
 
@@ -206,7 +215,8 @@ class Decision(Row):
     edits = JSONText(null=True)
     replaced = JSONText(null=True)
     answer = JSONText(null=True)
-    by_link = models.BooleanField(default=False)
+    # A `Route`. It is empty where the first release could not tell a session from a token.
+    route = models.CharField(max_length=20)
     delegate = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
     )

@@ -8,11 +8,12 @@ from importlib.resources import files
 from typing import Any
 
 from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from agentflow import engine
 from agentflow.accounts.people import find_user
-from agentflow.accounts.roles import User
+from agentflow.accounts.roles import Role, User, holders
 from agentflow.engine.extending import Lineage, TaskSecrets, Write, check_timeline
 from agentflow.machine.data.schemas import require_schema
 from agentflow.machine.data.secrets import holds_secret
@@ -22,9 +23,9 @@ from agentflow.machine.runtime.gates import MAX_TITLE, request_at
 from agentflow.machine.runtime.snapshot import Next
 from agentflow.machine.tables import formats
 from agentflow.records import checkpoints
-from agentflow.records.models import Grant, Pause, Status, Task, Workflow
+from agentflow.records.models import Grant, OutsideSpan, Pause, Status, Task, Workflow
 from agentflow.records.models.workflow import program_of
-from agentflow.records.outside_spans import stored_name
+from agentflow.records.outside_spans import on_threads, stored_name
 from approvals import requests
 from approvals.models import ApprovalRequest, Commission, RequestStatus
 
@@ -72,7 +73,7 @@ def commission(spec: RequestSpec, by: User) -> tuple[ApprovalRequest, bool]:
     made, is_new = Commission.objects.get_or_create(pk=thread_id, defaults=said)
     if made.digest != said["digest"]:
         what = "other terms" if made.subject_digest == said["subject_digest"] else "another subject"
-        raise Conflict(f"This key belongs to a request with {what}.")
+        raise Conflict(f"This key belongs to a request with {what}.", "key_taken")
     if is_new:
         _refuse_to_nag(made, by)
         _start(made, spec, by)
@@ -106,14 +107,17 @@ def claim(approval: ApprovalRequest, by: User, claimant: str = "") -> None:
         if made is None:
             raise Conflict("This request belongs to a task that runs here, so there is nothing to claim.")
         if approval.status == RequestStatus.OPEN:
-            raise Conflict("This request has not been decided yet.")
+            raise Conflict("This request has not been decided yet.", "not_decided")
         if made.claimed_at and not (claimant and made.claimant == claimant):
-            raise Conflict(f"This request was claimed at {made.claimed_at:%Y-%m-%d %H:%M:%S} UTC.")
+            raise Conflict(
+                f"This request was claimed at {made.claimed_at:%Y-%m-%d %H:%M:%S} UTC.", "already_claimed"
+            )
         if not made.claimed_at:
             if Pause.objects.filter(action=requests.CLAIMS, at__gt=approval.created_at).exists():
                 raise Conflict(
                     "The database was restored or failed over, and may have forgotten an earlier claim. "
-                    f"It can be claimed once an operator resumes {requests.CLAIMS}."
+                    f"It can be claimed once an operator resumes {requests.CLAIMS}.",
+                    "claims_paused",
                 )
             made.claimed_at, made.claimant = update.clock.now(), claimant
             made.save(update_fields=["claimed_at", "claimant"])
@@ -127,6 +131,12 @@ def subject_for(approval: ApprovalRequest, reader: User) -> Data:
     return dict(approval.subject)
 
 
+def outside_spans(task: Task) -> QuerySet[OutsideSpan]:
+    """Only from those who may write to the task, or any agent could put words on any thread."""
+    threads = [task.thread_id, *Commission.objects.filter(pk=task.thread_id).values_list("thread", flat=True)]
+    return on_threads(threads, [task.requester_id, *holders(Role.OPERATOR).values_list("pk", flat=True)])
+
+
 def _refuse_to_nag(made: Commission, by: User) -> None:
     refused = ApprovalRequest.objects.filter(
         commission__thread=made.thread,
@@ -137,7 +147,8 @@ def _refuse_to_nag(made: Commission, by: User) -> None:
     )
     if made.thread and refused.count() >= MAX_REFUSALS:
         raise Conflict(
-            f"This has been refused {MAX_REFUSALS} times on this thread, so nobody is asked again today."
+            f"This has been refused {MAX_REFUSALS} times on this thread, so nobody is asked again today.",
+            "refused_too_often",
         )
 
 

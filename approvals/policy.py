@@ -1,97 +1,92 @@
 """Who may do what to a request. Pages ask for their buttons, and every route asks under the lock."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from agentflow.accounts.access import Right, require
-from agentflow.accounts.roles import Role, User, email_of, groups_of, tenure
+from agentflow.accounts.actor import Actor, Route
+from agentflow.accounts.rights import Right
+from agentflow.accounts.roles import Role, email_of, tenure
 from agentflow.machine import events
 from agentflow.machine.errors import Conflict, Forbidden, Invalid, Refused
+from approvals.audience import require_eligible
 from approvals.models import ApprovalRequest, Link, RequestStatus
 
 # The acts that are not events of the table.
 EDIT, HAND_OVER = "edit", "hand_over"
 
 
-@dataclass(frozen=True)
-class Caller:
-    """A person, and what stands in for their signing in, if anything does."""
-
-    user: User
-    link: Link | None = None
-    delegate: User = None
+# The routes that a gate allows. One that is not named here is refused.
+SIGNED_IN = frozenset({Route.SESSION, Route.TOKEN, Route.PYTHON})
+BY_DEFAULT = SIGNED_IN | {Route.LINK, Route.DELEGATE}
 
 
-def require_allowed(caller: Caller, act: str, approval: ApprovalRequest, now: datetime) -> None:
-    require_eligible(caller.user, approval)
-    if caller.link:
-        require_live(caller.link, approval, now)
-    require_route(caller, approval)
+def require_allowed(actor: Actor, act: str, approval: ApprovalRequest, now: datetime) -> None:
+    require_eligible(actor.user, approval)
+    if actor.link:
+        require_live(actor.link, approval, now)
+    require_route(actor, approval)
     if act not in approval.offered and act not in _acts(approval):
         if act == EDIT:
             raise Invalid(_("Nothing in this request can be edited."))
         raise Invalid(f"decision must be {' or '.join(approval.offered)}, not {act[:50]!r}.")
     if closed := why_closed(approval, now):
-        raise Conflict(closed)
-    if act == HAND_OVER and caller.link:
+        raise Conflict(closed, "request_closed")
+    if act == HAND_OVER and actor.link:
         raise Forbidden(_("Sign in to hand this request to somebody else."))
     # With a quorum of one, a vote closes the request.
     if (
         act in (events.APPROVE, HAND_OVER)
         and approval.quorum > 1
-        and approval.votes().filter(by=caller.user).exists()
+        and approval.votes().filter(by=actor.user).exists()
     ):
-        raise Conflict(_("You have already approved this request, and each person counts once."))
+        raise Conflict(
+            _("You have already approved this request, and each person counts once."), "already_approved"
+        )
 
 
 def require_seen(approval: ApprovalRequest, digest: str) -> None:
     if digest != approval.digest and approval.status == RequestStatus.OPEN:
-        raise Conflict(_("The request has changed since you saw it. Read it again before you decide."))
+        raise Conflict(
+            _("The request has changed since you saw it. Read it again before you decide."), "request_changed"
+        )
 
 
-def allowed(caller: Caller, approval: ApprovalRequest) -> tuple[list[str], str]:
+def allowed(actor: Actor, approval: ApprovalRequest) -> tuple[list[str], str]:
     """The acts open to the caller, and why the request's first is not among them."""
     acts, why_not, now = [], {}, timezone.now()
     if closed := why_closed(approval, now):
         return [], closed
     for act in _acts(approval):
         try:
-            require_allowed(caller, act, approval, now)
+            require_allowed(actor, act, approval, now)
             acts.append(act)
         except Refused as refusal:
             why_not[act] = str(refusal)
     return acts, why_not.get(approval.offered[0], "")
 
 
-def require_eligible(user: User, approval: ApprovalRequest) -> None:
-    """The rule that `audience` puts as queries, with the reason for a refusal."""
-    require(user, Right.DECIDE)
-    if approval.groups and groups_of(user).isdisjoint(approval.groups):
-        groups = _(" or ").join(approval.groups)
-        raise Forbidden(_("Only members of %(groups)s may decide this request.") % {"groups": groups})
-    if str(user.pk) in approval.barred:
-        if user.pk == approval.task.requester_id:
-            raise Forbidden(_("You started this task, so somebody else must decide it."))
-        raise Forbidden(_("You gave this task some of its data, so somebody else must decide it."))
-
-
-def require_route(caller: Caller, approval: ApprovalRequest) -> None:
-    if caller.delegate:
-        require(caller.delegate, Right.ACT_FOR)
-        if str(caller.delegate.pk) in approval.barred:
+def require_route(actor: Actor, approval: ApprovalRequest) -> None:
+    if actor.delegate:
+        Actor(actor.delegate).require(Right.ACT_FOR)
+        if str(actor.delegate.pk) in approval.barred:
             raise Forbidden("This is your own task, so you cannot carry anybody's decision on it.")
-    if (caller.link or caller.delegate) and approval.policy.require_login:
-        raise Forbidden(_("This request can be decided only by somebody who has signed in."))
+    if actor.route not in (SIGNED_IN if approval.policy.require_login else BY_DEFAULT):
+        raise Forbidden(
+            _("This request can be decided only by somebody who has signed in."), "sign_in_needed"
+        )
 
 
-def require_live(link: Link, approval: ApprovalRequest, now: datetime) -> None:
+def require_owner(link: Link) -> None:
     if not link.user.is_active or tenure(link.user, Role.APPROVER) != link.tenure:
         raise Forbidden(_("This link stopped working when its owner lost the approver role."))
     if link.address != email_of(link.user):
         raise Forbidden(_("This link stopped working when its owner's address was changed."))
+
+
+def require_live(link: Link, approval: ApprovalRequest, now: datetime) -> None:
+    require_owner(link)
     if closed := why_closed(approval, now):
         raise Conflict(closed)
     if link.is_used:

@@ -53,7 +53,7 @@ def _review_handover(handover: Handover) -> None:
 
 
 def _fire(approval_id: UUID) -> bool:
-    with locked_request(approval_id) as (update, approval, _groups):
+    with locked_request(approval_id) as (update, approval):
         now, policy = update.clock.now(), approval.policy
         if approval.notify_at and approval.notify_at <= now:
             notices.tell_approvers(approval)

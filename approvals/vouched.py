@@ -40,7 +40,8 @@ def compare(chain: Chain) -> Iterator[str]:
 def _matches(vote: Decision, entry: AuditEntry, said: Data) -> bool:
     stored = str(vote.request_id), vote.decision, vote.digest, vote.comment, list(vote.edits or ())
     recorded = said["request"], entry.result, said["digest"], said.get("comment", ""), said.get("edited", [])
-    by_route = (vote.by_link, vote.delegate_id is not None) == ("link" in said, "delegate" in said)
+    route = said.get("route") or next((name for name in ("link", "delegate") if name in said), "")
+    by_route = (vote.route, vote.delegate_id is not None) == (route, "delegate" in said)
     return stored == recorded and by_route and _is_called(vote.by, entry.actor)
 
 

@@ -1,4 +1,6 @@
 from django.apps import AppConfig
+from django.conf import settings
+from django.db.models.signals import post_save
 
 
 class AccountsConfig(AppConfig):
@@ -8,8 +10,9 @@ class AccountsConfig(AppConfig):
 
     def ready(self) -> None:
         from agentflow import outbox
-        from agentflow.accounts import mail, passwords
+        from agentflow.accounts import deactivation, mail, passwords
         from agentflow.records.models.message import MAIL
 
         outbox.channels[MAIL] = mail.MailChannel()
         mail.composers[passwords.MAIL_KIND] = passwords.compose
+        post_save.connect(deactivation.revoke_if_inactive, sender=settings.AUTH_USER_MODEL)

@@ -25,6 +25,10 @@ def preferences_of(user: User) -> Preferences:
     return found or Preferences(user_id=user.pk)
 
 
+def save_preferences(user: User, **chosen: str) -> None:
+    Preferences.objects.update_or_create(user=user, defaults=chosen)
+
+
 def exactly(moment: datetime) -> str:
     local = timezone.localtime(moment)
     return f"{formats.date_format(local, 'DATE_FORMAT')}, {local:%H:%M %Z}"
@@ -40,7 +44,7 @@ def reading_as(user: User, request: HttpRequest | None = None, language: str = "
         vars(theirs).update(changed)
         # A mail scanner that follows a link is not the person.
         if changed and user.is_authenticated and user == request.user:
-            Preferences.objects.update_or_create(user=user, defaults=changed)
+            save_preferences(user, **changed)
     with (
         translation.override(language or theirs.language or theirs.seen_language or "en"),
         timezone.override(theirs.time_zone or theirs.seen_time_zone or None),

@@ -24,3 +24,14 @@ class Preferences(models.Model):
     # What their browser said last, for mail.
     seen_language = models.CharField(max_length=10, default="")
     seen_time_zone = models.CharField(max_length=64, default="")
+    # How often they have been deactivated or reactivated. A password link holds only while this stays.
+    activation_changes = models.IntegerField(default=0)
+
+
+class Submission(models.Model):
+    """What came of sending a form, so that the same form sent again gets the same answer."""
+
+    key = models.CharField(max_length=64, primary_key=True)
+    # Only the form's own content can open it.
+    ciphertext = models.TextField()
+    at = models.DateTimeField(db_default=Now(), db_index=True)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from django.db import transaction
 from django.db.models import QuerySet
 
-from agentflow.accounts.access import Right, may, require
+from agentflow.accounts.actor import Actor
+from agentflow.accounts.rights import Right
 from agentflow.accounts.roles import User
 from agentflow.machine.errors import Forbidden
 from agentflow.records import audit
@@ -13,29 +14,29 @@ from agentflow.records.models import StoreItem, StoreNamespace
 from agentflow.records.store import checked_name
 
 
-def readable_items(user: User) -> QuerySet[StoreItem]:
-    require(user, Right.READ_STORE)
+def readable_items(actor: Actor) -> QuerySet[StoreItem]:
+    actor.require(Right.READ_STORE)
     items = StoreItem.objects.all()
-    return items if may(user, Right.READ_ALL) else items.filter(namespace__in=namespaces_of(user))
+    return items if actor.may(Right.READ_ALL) else items.filter(namespace__in=namespaces_of(actor.user))
 
 
-def require_reading(user: User, namespace: str) -> None:
-    require(user, Right.READ_STORE)
-    if not may(user, Right.READ_ALL):
-        _require_reach(user, namespace)
+def require_reading(actor: Actor, namespace: str) -> None:
+    actor.require(Right.READ_STORE)
+    if not actor.may(Right.READ_ALL):
+        _require_reach(actor.user, namespace)
 
 
 @transaction.atomic
-def require_writing(user: User, namespace: str) -> None:
+def require_writing(actor: Actor, namespace: str) -> None:
     """A namespace that nobody uses yet becomes the agent's own."""
-    require(user, Right.WRITE_STORE)
-    if may(user, Right.WRITE_ALL_STORE):
+    actor.require(Right.WRITE_STORE)
+    if actor.may(Right.WRITE_ALL_STORE):
         return
     if not _is_in_use(checked_name(namespace)):
         made, is_new = StoreNamespace.objects.get_or_create(pk=namespace)
         if is_new:
-            made.agents.add(user)
-    _require_reach(user, namespace)
+            made.agents.add(actor.user)
+    _require_reach(actor.user, namespace)
 
 
 def namespaces_of(user: User) -> list[str]:

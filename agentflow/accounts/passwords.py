@@ -2,14 +2,16 @@
 
 import time
 
+from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.utils.http import urlsafe_base64_encode
 from django.utils.translation import gettext as _
 
 from agentflow.accounts import mail
-from agentflow.accounts.roles import User, owns_users
-from agentflow.machine.errors import Forbidden
+from agentflow.accounts.locales import preferences_of
+from agentflow.accounts.roles import User, email_of, owns_users
+from agentflow.machine.errors import Conflict, Forbidden
 from agentflow.records.models import Installation, Message
 
 MAIL_KIND = "password"
@@ -21,7 +23,9 @@ class LinkTokens(PasswordResetTokenGenerator):
     def _make_hash_value(self, user: User, timestamp: int) -> str:
         # A restore brings back old passwords, and with them the links that had been used to replace those.
         restored_at = Installation.current().restored_at
-        return f"{super()._make_hash_value(user, timestamp)}{restored_at.timestamp() if restored_at else ''}"
+        changes = preferences_of(user).activation_changes
+        since = f"{restored_at.timestamp() if restored_at else ''}{f' {changes}' if changes else ''}"
+        return super()._make_hash_value(user, timestamp) + since
 
 
 link_tokens = LinkTokens()
@@ -39,7 +43,26 @@ def set_password_link(user: User) -> str:
 
 
 def mail_link(*users: User) -> None:
-    mail.queue(MAIL_KIND, [user.pk for user in users], str(int(time.time() // MAIL_EVERY_SECONDS)))
+    mail.queue(MAIL_KIND, [user.pk for user in users], _period())
+
+
+def send_link(user: User) -> str:
+    """For an admin, who is told the truth. Returns what has happened, and raises if no mail will go."""
+    require_ours()
+    name, by_hand = user.get_username(), f"`agentflow password {user.get_username()}` prints a link."
+    if not user.is_active:
+        raise Conflict(f"No link was sent, because {name} is not active.")
+    if not (settings.EMAIL_HOST and email_of(user)):
+        why = f"{name} has no email address" if settings.EMAIL_HOST else "no mail server is set up"
+        raise Conflict(f"No link was sent, because {why}. {by_hand}")
+    if Message.objects.filter(user=user, kind=MAIL_KIND, key=_period()).exists():
+        raise Conflict(f"No link was sent, because {name} was sent one in the last five minutes. {by_hand}")
+    mail_link(user)
+    return f"A link that sets the password is on its way to {email_of(user)}."
+
+
+def _period() -> str:
+    return str(int(time.time() // MAIL_EVERY_SECONDS))
 
 
 def mail_link_to_address(address: str) -> None:

@@ -1,6 +1,6 @@
 """Adding people, and changing what they are. Of a host project's users, only roles and groups are ours."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
@@ -8,6 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 
+from agentflow.accounts.deactivation import end_access
 from agentflow.accounts.roles import GROUP_PREFIX, ROLE_PREFIX, Role, User, email_of, owns_users
 from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Forbidden, Invalid, NotFound, did_you_mean
@@ -22,6 +23,10 @@ def add_user(
     if not any(map(str.isalnum, name)):
         raise Invalid("A user name needs a letter or a digit.")
     model = get_user_model()
+    names = model._default_manager.values_list(model.USERNAME_FIELD, flat=True)
+    _refuse_other_case(
+        name, [*names.filter(**{f"{model.USERNAME_FIELD}__iexact": storable_text(name)})], "user"
+    )
     user = model(**{model.USERNAME_FIELD: name})
     user.set_unusable_password()
     _save(user, email)
@@ -41,6 +46,9 @@ def change_user(
     if user == by and not (active and Role.ADMIN in roles):
         raise Invalid("Only another admin can take your admin role away, so that one always remains.")
     if owns_users():
+        # On reactivation too, for whatever was handed out meanwhile.
+        if active != user.is_active:
+            end_access(user, by)
         user.is_active = active
         _save(user, email)
         if not active:
@@ -70,6 +78,23 @@ def find_user(name: str, only_ours: bool = False) -> User:
     return user
 
 
+def people_with(ids: Iterable[object]) -> QuerySet[User]:
+    return get_user_model()._default_manager.filter(pk__in=ids)
+
+
+def _refuse_other_case(name: str, known: Collection[str], what: str) -> None:
+    """People would take the two for one. A pair that is stored already is left alone."""
+    if name not in known and (twin := next((each for each in known if each.lower() == name.lower()), None)):
+        raise Invalid(
+            f"{name!r} differs only by case from the {what} {twin!r}. Use that one, or another name."
+        )
+
+
+def _members() -> str:
+    model: User = get_user_model()
+    return str(model.groups.field.related_query_name())
+
+
 def _save(user: User, email: str) -> None:
     setattr(user, user.get_email_field_name(), email)
     try:
@@ -85,6 +110,15 @@ def _give(user: User, roles: Iterable[Role], groups: Iterable[str]) -> dict[str,
     if bad := [g for g in groups if g.startswith(ROLE_PREFIX) or not (0 < len(g) <= 100 and g.isprintable())]:
         raise Invalid(f"{bad[0]!r} cannot be the name of a group.")
     prefix = "" if owns_users() else GROUP_PREFIX
+    for group in groups:
+        stored = (
+            Group.objects.filter(name__iexact=prefix + group)
+            .exclude(**{_members(): None})
+            .values_list("name", flat=True)
+        )
+        _refuse_other_case(
+            group, [name.removeprefix(prefix) for name in stored] or set(groups) - {group}, "group"
+        )
     names = [*(role.group_name for role in roles), *(prefix + group for group in groups)]
     hosts = [] if owns_users() else list(user.groups.exclude(name__startswith=ROLE_PREFIX))
     user.groups.set([*hosts, *(Group.objects.get_or_create(name=name)[0] for name in names)])

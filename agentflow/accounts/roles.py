@@ -4,8 +4,6 @@ Inside a host project, the groups that we manage have a prefix too, so that join
 the permissions of the host's group of that name. A policy can still name a group that the host manages.
 """
 
-from collections.abc import Iterable
-from copy import copy
 from enum import StrEnum
 from typing import Any
 
@@ -13,7 +11,8 @@ from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
 from django.contrib.postgres.expressions import ArraySubquery
-from django.db.models import QuerySet
+from django.db.models import CharField, F, Func, QuerySet, Value
+from django.db.models.functions import Cast
 
 ROLE_PREFIX = "agentflow:"
 GROUP_PREFIX = f"{ROLE_PREFIX}group:"
@@ -40,11 +39,6 @@ def owns_users() -> bool:
     return bool(getattr(settings, "AGENTFLOW_OWNS_USERS", False))
 
 
-def stored_names(groups: Iterable[str]) -> list[str]:
-    """Each name under which these groups of a policy's may be stored."""
-    return [name for group in groups for name in (group, GROUP_PREFIX + group)]
-
-
 def groups_of(user: User) -> frozenset[str]:
     """Read once for each user object, which lives as long as one request."""
     if not (user.is_authenticated and user.is_active):
@@ -55,19 +49,12 @@ def groups_of(user: User) -> frozenset[str]:
 
 
 def groups_now(user_id: Any) -> ArraySubquery:
-    """For a query to fetch on its way. They are none if that user is not active."""
+    """`groups_of` in SQL. There are none if that user is not active."""
     model: Any = get_user_model()
     active = model._default_manager.filter(pk=user_id, is_active=True).values("pk")
     theirs = Group.objects.filter(**{f"{model.groups.field.related_query_name()}__in": active})
-    return ArraySubquery(theirs.values("name"))
-
-
-def with_groups(user: User, names: list[str]) -> User:
-    """A copy that has these, whatever the original remembers."""
-    fresh = copy(user)
-    fresh._agentflow_groups = names
-    fresh.is_active = user.is_active or bool(names)  # Only an active user has any.
-    return fresh
+    name = Func(F("name"), Value(f"^{GROUP_PREFIX}"), Value(""), function="regexp_replace")
+    return ArraySubquery(theirs.values(plain=Cast(name, CharField())))
 
 
 def roles_of(user: User) -> set[Role]:

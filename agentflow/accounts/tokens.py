@@ -8,11 +8,14 @@ from django.db.models import QuerySet
 from agentflow.accounts.models import Token
 from agentflow.accounts.roles import User
 from agentflow.machine.data.values import sha256, storable_text
+from agentflow.machine.errors import Conflict
 from agentflow.records import audit
 
 
 @transaction.atomic
 def issue_token(user: User, name: str = "", *, by: User = None) -> str:
+    if not user.is_active:
+        raise Conflict(f"{user.get_username()} is not active, so a token would not work.")
     secret = f"af_{secrets.token_urlsafe(32)}"
     token = Token.objects.create(
         user=user, sha256=sha256(secret), start=secret[:7], name=storable_text(name, 90)[:100]
@@ -39,6 +42,10 @@ def confirm_tokens(user: User, token_id: int | None = None, *, by: User = None) 
         tokens.update(is_suspended=False)
         audit.record_system(by, "confirm_token", user.get_username()[:100], tokens=ids)
     return len(ids)
+
+
+def count_suspended() -> int:
+    return Token.objects.filter(is_suspended=True).count()
 
 
 def is_suspended(secret: str) -> bool:

@@ -15,6 +15,7 @@ from django.core.mail import EmailMessage
 from django.core.mail.backends.smtp import EmailBackend
 from django.core.validators import validate_email
 from pydantic import AfterValidator
+from pydantic_core import PydanticCustomError
 
 from agentflow import NotPerformed
 from agentflow.accounts.addresses import in_ascii
@@ -28,7 +29,9 @@ def _address(text: str) -> str:
     try:
         validate_email(text)
     except ValidationError:
-        raise ValueError(f"{text!r} is not an email address") from None
+        raise PydanticCustomError(
+            "email_address", "{text} is not an email address", {"text": repr(text)}
+        ) from None
     return text
 
 

@@ -1,19 +1,20 @@
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from django.http import HttpRequest
 from ninja import Query, Router, Status
 from pydantic import Field
 
-from agentflow.accounts.access import Right, require
 from agentflow.accounts.people import find_user
+from agentflow.accounts.rights import Right
 from agentflow.api import representations as show
+from agentflow.api import responses
+from agentflow.api.responses import Page
 from agentflow.api.shapes import Body, Paging
 from agentflow.machine.data.values import Data
+from agentflow.pages.views import Request
 from approvals import decisions, outside_requests
 from approvals.audience import readable_request, readable_requests, waiting_for
 from approvals.models import ApprovalRequest, RequestStatus
-from approvals.policy import Caller
 
 router = Router()
 
@@ -23,9 +24,9 @@ class Reply(Body):
     comment: str | None = None
     on_behalf_of: str | None = None
 
-    def said(self, request: HttpRequest) -> Data:
+    def said(self, request: Request) -> Data:
         return {
-            "by": caller(request, self.on_behalf_of),
+            "by": request.actor.acting_for(self.on_behalf_of),
             "digest": self.digest,
             "comment": self.comment or "",
         }
@@ -71,23 +72,14 @@ class ApprovalFilters(Paging):
     on_behalf_of: str | None = None
 
 
-def caller(request: HttpRequest, on_behalf_of: str | None) -> Caller:
-    if on_behalf_of is None:
-        return Caller(request.user)
-    require(request.user, Right.ACT_FOR)
-    person = find_user(on_behalf_of)
-    require(person, Right.DECIDE)
-    return Caller(person, delegate=request.user)
-
-
-def _for_caller(request: HttpRequest, approval: ApprovalRequest) -> Data:
+def _for_caller(request: Request, approval: ApprovalRequest) -> Data:
     return show.approval(approval) | {"subject": outside_requests.subject_for(approval, request.user)}
 
 
-@router.get("/approvals")
-def list_approvals(request: HttpRequest, filters: Query[ApprovalFilters]) -> Data:
+@router.get("/approvals", response=Page[responses.Approval])
+def list_approvals(request: Request, filters: Query[ApprovalFilters]) -> Data:
     find = waiting_for if filters.waiting else readable_requests
-    requests = find(caller(request, filters.on_behalf_of).user).prefetch_related(
+    requests = find(request.actor.acting_for(filters.on_behalf_of)).prefetch_related(
         "decisions__by", "decisions__delegate"
     )
     return filters.page(
@@ -95,52 +87,52 @@ def list_approvals(request: HttpRequest, filters: Query[ApprovalFilters]) -> Dat
     )
 
 
-@router.post("/approvals", response={200: Any, 201: Any})
-def request_approval(request: HttpRequest, body: NewRequest) -> Status[Data]:
+@router.post("/approvals", response={200: responses.Approval, 201: responses.Approval})
+def request_approval(request: Request, body: NewRequest) -> Status[Data]:
     """Ask on behalf of an agent that runs elsewhere. The same `key` again returns the same request."""
-    require(request.user, Right.START)
+    request.actor.require(Right.START)
     approval, is_new = outside_requests.commission(outside_requests.RequestSpec(**dict(body)), request.user)
     return Status(201 if is_new else 200, _for_caller(request, approval))
 
 
-@router.get("/approvals/{approval_id}")
+@router.get("/approvals/{approval_id}", response=responses.Approval)
 def get_approval(
-    request: HttpRequest,
+    request: Request,
     approval_id: UUID,
     on_behalf_of: str | None = None,
     wait: float = Query(0, ge=0, allow_inf_nan=False),  # type: ignore[type-arg]
 ) -> Data:
     """With `wait`, the answer is held back until the request closes, for 25 seconds at most."""
-    reader = caller(request, on_behalf_of).user
+    reader = request.actor.acting_for(on_behalf_of)
     if wait:
         outside_requests.wait_until_closed(readable_request(reader, approval_id), wait)
     return _for_caller(request, readable_request(reader, approval_id))
 
 
-@router.post("/approvals/{approval_id}/claim")
-def claim(request: HttpRequest, approval_id: UUID, body: Claim = Claim()) -> Data:  # noqa: B008
+@router.post("/approvals/{approval_id}/claim", response=responses.Approval)
+def claim(request: Request, approval_id: UUID, body: Claim = Claim()) -> Data:  # noqa: B008
     """Take a closed request, in order to act on it. Exactly one caller gets 200."""
-    require(request.user, Right.START)
-    shown = _for_caller(request, approval := readable_request(request.user, approval_id))
+    request.actor.require(Right.START)
+    shown = _for_caller(request, approval := readable_request(request.actor, approval_id))
     outside_requests.claim(approval, request.user, body.claimant)
     return shown
 
 
-@router.post("/approvals/{approval_id}/decisions")
-def add_decision(request: HttpRequest, approval_id: UUID, body: NewDecision) -> Data:
+@router.post("/approvals/{approval_id}/decisions", response=responses.Approval)
+def add_decision(request: Request, approval_id: UUID, body: NewDecision) -> Data:
     said = body.said(request)
     return show.approval(
         decisions.decide(approval_id, body.decision, edits=body.edits, sequence=body.sequence, **said)
     )
 
 
-@router.post("/approvals/{approval_id}/answer")
-def add_answer(request: HttpRequest, approval_id: UUID, body: NewAnswer) -> Data:
+@router.post("/approvals/{approval_id}/answer", response=responses.Approval)
+def add_answer(request: Request, approval_id: UUID, body: NewAnswer) -> Data:
     return show.approval(decisions.answer(approval_id, body.answer, **body.said(request)))
 
 
-@router.post("/approvals/{approval_id}/hand-over")
-def hand_over(request: HttpRequest, approval_id: UUID, body: NewHandover) -> Data:
+@router.post("/approvals/{approval_id}/hand-over", response=responses.Approval)
+def hand_over(request: Request, approval_id: UUID, body: NewHandover) -> Data:
     said = body.said(request)
-    require(said["by"].user, Right.DECIDE)  # Before a name is looked up, which would show who exists.
+    said["by"].require(Right.DECIDE)  # Before a name is looked up, which would show who exists.
     return show.approval(decisions.hand_over(approval_id, find_user(body.to), **said))

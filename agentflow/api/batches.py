@@ -1,22 +1,24 @@
 """One command for many tasks."""
 
-from typing import Any, Literal
+from typing import Literal
 from uuid import UUID
 
 from django.db import transaction
 from django.db.models import QuerySet
-from django.http import HttpRequest
 from ninja import Query, Router, Status
 from pydantic import ConfigDict, Field
 
 from agentflow import engine
-from agentflow.accounts.access import Right, require
+from agentflow.accounts.actor import Actor
 from agentflow.api import representations as show
-from agentflow.api.commands import Reason, operator
-from agentflow.api.shapes import Body, Paging
+from agentflow.api import responses
+from agentflow.api.responses import Page
+from agentflow.api.shapes import Body, Paging, Reason
+from agentflow.console.commands import COMMANDS
 from agentflow.console.filters import TaskFilter
 from agentflow.machine.data.values import Data, storable_text
 from agentflow.machine.errors import Invalid
+from agentflow.pages.views import Request
 from agentflow.records.models import ItemStatus, Task
 
 router = Router()
@@ -28,18 +30,19 @@ class ExactFilter(TaskFilter):
 
 
 class NewBatch(Body):
-    command: Literal["retry", "cancel", "compensate"]
+    command: Literal[*engine.BATCH_COMMANDS]  # type: ignore[valid-type]
     reason: str = ""
     thread_ids: list[str] | None = Field(None, max_length=engine.MAX_BATCH)
     filter: ExactFilter | None = Field(None, strict=False)
     dry_run: bool = False
 
-    def tasks(self) -> QuerySet[Task]:
+    def tasks(self, actor: Actor) -> QuerySet[Task]:
+        tasks = actor.tasks(COMMANDS[self.command].right)
         if self.filter and self.thread_ids is None:
-            return self.filter.apply(Task.objects.all())
+            return self.filter.apply(tasks)
         if self.filter or self.thread_ids is None:
             raise Invalid("Give either thread_ids or filter.")
-        named = Task.objects.filter(thread_id__in=(wanted := set(map(storable_text, self.thread_ids))))
+        named = tasks.filter(thread_id__in=(wanted := set(map(storable_text, self.thread_ids))))
         if unknown := wanted - set(named.values_list("thread_id", flat=True)):
             raise Invalid(f"thread_ids: there is no task {min(unknown)[:200]!r}.")
         return named
@@ -49,29 +52,28 @@ class ItemPage(Paging):
     status: ItemStatus | None = None
 
 
-@router.post("/batches", response={200: Any, 202: Any})
-def new_batch(request: HttpRequest, body: NewBatch) -> Status[Data]:
-    by = operator(request)
+@router.post("/batches", response={200: responses.Batch, 202: responses.Batch})
+def new_batch(request: Request, body: NewBatch) -> Status[Data]:
+    by = request.actor.user
     with transaction.atomic():
-        batch = engine.preview_batch(body.command, body.tasks(), by=by)
+        batch = engine.preview_batch(body.command, body.tasks(request.actor), by=by)
         if body.dry_run:
             return Status(200, show.batch(batch))
         return Status(202, show.batch(engine.start_batch(batch.pk, reason=body.reason, by=by)))
 
 
-@router.post("/batches/{batch_id}/start", response={202: Any})
-def start_batch(request: HttpRequest, batch_id: UUID, body: Reason) -> Status[Data]:
-    return Status(202, show.batch(engine.start_batch(batch_id, reason=body.reason, by=operator(request))))
+@router.post("/batches/{batch_id}/start", response={202: responses.Batch})
+def start_batch(request: Request, batch_id: UUID, body: Reason) -> Status[Data]:
+    request.actor.require(COMMANDS[request.actor.batch(batch_id).command].right)
+    return Status(202, show.batch(engine.start_batch(batch_id, reason=body.reason, by=request.actor.user)))
 
 
-@router.get("/batches/{batch_id}")
-def get_batch(request: HttpRequest, batch_id: UUID) -> Data:
-    require(request.user, Right.READ_ALL)
-    return show.batch(engine.find_batch(batch_id))
+@router.get("/batches/{batch_id}", response=responses.Batch)
+def get_batch(request: Request, batch_id: UUID) -> Data:
+    return show.batch(request.actor.batch(batch_id))
 
 
-@router.get("/batches/{batch_id}/tasks")
-def list_items(request: HttpRequest, batch_id: UUID, page: Query[ItemPage]) -> Data:
-    require(request.user, Right.READ_ALL)
-    items = engine.find_batch(batch_id).items.select_related("task").defer("task__base")
+@router.get("/batches/{batch_id}/tasks", response=Page[responses.BatchItem])
+def list_items(request: Request, batch_id: UUID, page: Query[ItemPage]) -> Data:
+    items = request.actor.batch(batch_id).items.select_related("task").defer("task__base")
     return page.page(items.filter(status=page.status) if page.status else items, "id", show.batch_item)

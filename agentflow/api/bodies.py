@@ -33,7 +33,11 @@ def with_chunks(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResp
             if request.environ.get("wsgi.input_terminated"):
                 vars(request)["_stream"] = LimitedStream(request.environ["wsgi.input"], MAX_TRACES + 1)
             elif not request.META.get("CONTENT_LENGTH"):
-                return problem(411, "This web server cannot read a chunked body. Send a Content-Length.")
+                return problem(
+                    411,
+                    "length_required",
+                    "This web server cannot read a chunked body. Send a Content-Length.",
+                )
         return view(request, **route)
 
     return reading

@@ -15,6 +15,8 @@ from agentflow.machine.errors import Refused
 from agentflow.pages.views import status_of
 from agentflow.records.writable import DISK_FULL
 
+MEDIA_TYPE = "application/problem+json"
+
 logger = logging.getLogger(__name__)
 
 
@@ -31,34 +33,45 @@ def _handle(request: HttpRequest, error: Any) -> JsonResponse:
     return problem(*_describe(error))
 
 
-def problem(status: int, detail: str) -> JsonResponse:
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+def problem(status: int, code: str, detail: str) -> JsonResponse:
+    body = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "code": code,
+        "detail": detail,
+    }
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return JsonResponse(body, status=status, content_type="application/problem+json", headers=headers)
+    return JsonResponse(body, status=status, content_type=MEDIA_TYPE, headers=headers)
 
 
-def _describe(error: Exception) -> tuple[int, str]:
+def _describe(error: Exception) -> tuple[int, str, str]:
     if isinstance(error, RequestDataTooBig) or isinstance(error.__cause__, RequestDataTooBig):
-        return 413, "The request is larger than the limit of 10 MB."
+        return 413, "too_large", "The request is larger than the limit of 10 MB."
     match error:
         case Refused():
-            return status_of(error), str(error)
+            return status_of(error), error.code, str(error)
         case Suspended():
-            return 401, "This token is suspended, because the database was restored. An admin can confirm it."
+            why = "This token is suspended, because the database was restored. An admin can confirm it."
+            return 401, "token_suspended", why
         case AuthenticationError():
-            return 401, "Send a valid token as `Authorization: Bearer TOKEN`."
+            return 401, "bad_token", "Send a valid token as `Authorization: Bearer TOKEN`."
         case ValidationError():
-            return 422, " ".join(f"{_place(each['loc'])}: {each['msg']}." for each in error.errors[:5])
+            return (
+                422,
+                "invalid",
+                " ".join(f"{_place(each['loc'])}: {each['msg']}." for each in error.errors[:5]),
+            )
         case HttpError() if isinstance(error.__cause__, Refused):
             return _describe(error.__cause__)
         case HttpError():
-            return 422, f"The body is not JSON that can be read: {error.__cause__}."
+            return 422, "bad_json", f"The body is not JSON that can be read: {error.__cause__}."
         case OperationalError() if isinstance(error.__cause__, DiskFull):
-            return 503, DISK_FULL
+            return 503, "disk_full", DISK_FULL
         case OperationalError():
-            return 503, "The database is not answering."
+            return 503, "database_unavailable", "The database is not answering."
     logger.error("An API request failed.", exc_info=error)
-    return 500, "The server failed. Its log says why."
+    return 500, "server_error", "The server failed. Its log says why."
 
 
 def _place(path: tuple[Any, ...]) -> str:

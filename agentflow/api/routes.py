@@ -5,16 +5,29 @@ from django.urls import path, reverse
 from ninja import NinjaAPI, Swagger
 from ninja.security import HttpBearer
 
+from agentflow.accounts.actor import Actor, Route
 from agentflow.accounts.roles import User
 from agentflow.accounts.tokens import is_suspended, user_with_token
-from agentflow.api import approvals, batches, bodies, commands, problems, store, strictness, tasks, traces
+from agentflow.api import (
+    actions,
+    approvals,
+    batches,
+    bodies,
+    commands,
+    problems,
+    store,
+    strictness,
+    tasks,
+    traces,
+)
+from agentflow.api.responses import Problem
 from agentflow.pages.views import CONTENT_SECURITY_POLICY
 
 
 class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> User | None:
         if user := user_with_token(token):
-            request.user = user
+            request.user, vars(request)["actor"] = user, Actor(user, Route.TOKEN)
         elif is_suspended(token):
             raise problems.Suspended
         return user
@@ -24,6 +37,14 @@ class Api(NinjaAPI):
     def get_root_path(self, path_params: dict[str, Any]) -> str:
         # Ninja does not expect its namespace to lie inside another.
         return reverse("agentflow:api:api-root")
+
+    def get_openapi_schema(self, **options: Any) -> Any:
+        schema = super().get_openapi_schema(**options)
+        schema["components"]["schemas"]["Problem"] = Problem.model_json_schema()
+        content = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+        for operation in (each for methods in schema["paths"].values() for each in methods.values()):
+            operation["responses"]["default"] = {"description": "A refusal or a failure.", "content": content}
+        return schema
 
 
 class Docs(Swagger):
@@ -50,7 +71,7 @@ api = Api(
     docs=Docs(settings={"validatorUrl": None}),
 )
 api.add_decorator(strictness.known_parameters)
-for module in (tasks, commands, batches, approvals, store, traces):
+for module in (tasks, commands, actions, batches, approvals, store, traces):
     api.add_router("", module.router, tags=[module.__name__.rpartition(".")[2]])
 problems.install(api)
 

@@ -19,9 +19,8 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Command(Body):
+class Reason(Body):
     reason: str
-    sequence: int | None = None
 
 
 class Paging(BaseModel):
@@ -29,5 +28,5 @@ class Paging(BaseModel):
     limit: Annotated[int, Field(ge=1, le=MAX_LIMIT)] = DEFAULT_LIMIT
 
     def page(self, rows: QuerySet[M], order: str, show: Callable[[M], Data]) -> Data:
-        shown, cursor = paging.after(rows, order, self.cursor, self.limit)
-        return {"items": [show(row) for row in shown], "next": cursor}
+        page = paging.after(rows, order, self.cursor, self.limit)
+        return {"items": [show(row) for row in page], "next": page.next}

@@ -4,15 +4,18 @@ from functools import partial
 from typing import Any
 
 from django.db import transaction
-from django.http import HttpRequest
 from ninja import Query, Router, Status
 
+from agentflow.accounts.actor import Actor
 from agentflow.accounts.namespaces import require_reading, require_writing
 from agentflow.accounts.roles import User
 from agentflow.api import representations as show
+from agentflow.api import responses
+from agentflow.api.responses import Page
 from agentflow.api.shapes import Body, Paging
 from agentflow.machine.data.values import Data
 from agentflow.machine.errors import NotFound
+from agentflow.pages.views import Request
 from agentflow.records.models import StoreItem
 from agentflow.records.store import DatabaseStore, find, writes_to
 from agentflow.records.store_secrets import StoreSecrets
@@ -24,44 +27,44 @@ class Value(Body):
     value: Any
 
 
-@router.get("/store/{namespace}")
-def list_values(request: HttpRequest, namespace: str, paging: Query[Paging]) -> Data:
-    require_reading(request.user, namespace)
+@router.get("/store/{namespace}", response=Page[responses.StoreItem])
+def list_values(request: Request, namespace: str, paging: Query[Paging]) -> Data:
+    require_reading(request.actor, namespace)
     return paging.page(find(namespace), "key", partial(_shown_to, request.user))
 
 
-@router.get("/store/{namespace}/{key}")
-def get_value(request: HttpRequest, namespace: str, key: str) -> Data:
-    require_reading(request.user, namespace)
+@router.get("/store/{namespace}/{key}", response=responses.StoreItem)
+def get_value(request: Request, namespace: str, key: str) -> Data:
+    require_reading(request.actor, namespace)
     if item := find(namespace, key).first():
         return _shown_to(request.user, item)
     raise NotFound(f"There is no {key!r} in {namespace!r}.")
 
 
-@router.get("/store/{namespace}/{key}/history")
-def list_writes(request: HttpRequest, namespace: str, key: str, paging: Query[Paging]) -> Data:
+@router.get("/store/{namespace}/{key}/history", response=Page[responses.StoreWrite])
+def list_writes(request: Request, namespace: str, key: str, paging: Query[Paging]) -> Data:
     """Each write, newest first, with who made it and the value before."""
-    require_reading(request.user, namespace)
+    require_reading(request.actor, namespace)
     return paging.page(writes_to(namespace, key), "-id", show.store_write)
 
 
-@router.put("/store/{namespace}/{key}")
-def put_value(request: HttpRequest, namespace: str, key: str, body: Value) -> Data:
+@router.put("/store/{namespace}/{key}", response=responses.StoreItem)
+def put_value(request: Request, namespace: str, key: str, body: Value) -> Data:
     with transaction.atomic():
-        item = _store_for(request.user, namespace).write(namespace, key, lambda _: body.value)
+        item = _store_for(request.actor, namespace).write(namespace, key, lambda _: body.value)
     return _shown_to(request.user, item)
 
 
 @router.delete("/store/{namespace}/{key}", response={204: None})
-def delete_value(request: HttpRequest, namespace: str, key: str) -> Status[None]:
+def delete_value(request: Request, namespace: str, key: str) -> Status[None]:
     with transaction.atomic():
-        _store_for(request.user, namespace).delete(namespace, key)
+        _store_for(request.actor, namespace).delete(namespace, key)
     return Status(204, None)
 
 
-def _store_for(user: User, namespace: str) -> DatabaseStore:
-    require_writing(user, namespace)
-    return DatabaseStore(user.get_username(), is_user=True)
+def _store_for(actor: Actor, namespace: str) -> DatabaseStore:
+    require_writing(actor, namespace)
+    return DatabaseStore(actor.name, is_user=True)
 
 
 def _shown_to(user: User, item: StoreItem) -> Data:

@@ -36,7 +36,7 @@ def known_method(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRes
     def checked(request: HttpRequest, **route: Any) -> HttpResponseBase:
         if (response := view(request, **route)).status_code != 405:
             return response
-        refusal = problem(405, f"This route takes {response['Allow']}.")
+        refusal = problem(405, "wrong_method", f"This route takes {response['Allow']}.")
         refusal["Allow"] = response["Allow"]
         return refusal
 
@@ -45,4 +45,4 @@ def known_method(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRes
 
 @csrf_exempt
 def no_route(request: HttpRequest, rest: str) -> HttpResponse:
-    return problem(404, "There is no such route. None ends in a slash.")
+    return problem(404, "no_route", "There is no such route. None ends in a slash.")

@@ -1,17 +1,19 @@
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from ninja import Query, Router, Status
 
-from agentflow.accounts.access import Right, readable_task, readable_tasks, require
-from agentflow.accounts.roles import User
+from agentflow.accounts.rights import Right
 from agentflow.api import representations as show
+from agentflow.api import responses
+from agentflow.api.responses import Page
 from agentflow.api.shapes import Body, Paging
 from agentflow.console.filters import TaskFilter
-from agentflow.console.waterfall import outside_spans
 from agentflow.engine import start_once
 from agentflow.machine.data.values import Data
+from agentflow.pages.views import Request
 from agentflow.records import evidence
+from approvals.outside_requests import outside_spans
 
 router = Router()
 _OUTSIDE = "outside."
@@ -28,46 +30,45 @@ class TaskPage(TaskFilter, Paging):
     pass
 
 
-@router.post("/tasks", response={200: Any, 201: Any})
-def start_task(request: HttpRequest, body: NewTask) -> Status[Data]:
-    user: User = request.user
-    require(user, Right.START)
+@router.post("/tasks", response={200: responses.Task, 201: responses.Task})
+def start_task(request: Request, body: NewTask) -> Status[Data]:
+    request.actor.require(Right.START)
     task, created = start_once(
-        body.workflow, body.input, thread_id=body.thread_id, by=user, budget=body.budget
+        body.workflow, body.input, thread_id=body.thread_id, by=request.actor.user, budget=body.budget
     )
     return Status(201 if created else 200, show.task(task))
 
 
-@router.get("/tasks")
-def list_tasks(request: HttpRequest, filters: Query[TaskPage]) -> Data:
-    tasks = filters.apply(readable_tasks(request.user).defer("base"))
+@router.get("/tasks", response=Page[responses.TaskSummary])
+def list_tasks(request: Request, filters: Query[TaskPage]) -> Data:
+    tasks = filters.apply(request.actor.tasks().defer("base"))
     return filters.page(tasks, "-created_at", show.task_summary)
 
 
-@router.get("/tasks/{thread_id}")
-def get_task(request: HttpRequest, thread_id: str) -> Data:
-    return show.task(readable_task(request.user, thread_id))
+@router.get("/tasks/{thread_id}", response=responses.Task)
+def get_task(request: Request, thread_id: str) -> Data:
+    return show.task(request.actor.task(thread_id))
 
 
-@router.get("/tasks/{thread_id}/checkpoints")
-def list_checkpoints(request: HttpRequest, thread_id: str, paging: Query[Paging]) -> Data:
-    return paging.page(readable_task(request.user, thread_id).checkpoints.all(), "sequence", show.checkpoint)
+@router.get("/tasks/{thread_id}/checkpoints", response=Page[responses.Checkpoint])
+def list_checkpoints(request: Request, thread_id: str, paging: Query[Paging]) -> Data:
+    return paging.page(request.actor.task(thread_id).checkpoints.all(), "sequence", show.checkpoint)
 
 
-@router.get("/tasks/{thread_id}/effects")
-def list_effects(request: HttpRequest, thread_id: str, paging: Query[Paging]) -> Data:
-    return paging.page(readable_task(request.user, thread_id).effects.all(), "position", show.effect)
+@router.get("/tasks/{thread_id}/effects", response=Page[responses.Effect])
+def list_effects(request: Request, thread_id: str, paging: Query[Paging]) -> Data:
+    return paging.page(request.actor.task(thread_id).effects.all(), "position", show.effect)
 
 
-@router.get("/tasks/{thread_id}/audit")
-def list_audit(request: HttpRequest, thread_id: str, paging: Query[Paging]) -> Data:
-    return paging.page(readable_task(request.user, thread_id).audit.all(), "sequence", show.audit_entry)
+@router.get("/tasks/{thread_id}/audit", response=Page[responses.AuditEntry])
+def list_audit(request: Request, thread_id: str, paging: Query[Paging]) -> Data:
+    return paging.page(request.actor.task(thread_id).audit.all(), "sequence", show.audit_entry)
 
 
-@router.get("/tasks/{thread_id}/trace")
-def list_trace(request: HttpRequest, thread_id: str, paging: Query[Paging]) -> Data:
+@router.get("/tasks/{thread_id}/trace", response=Page[responses.Span])
+def list_trace(request: Request, thread_id: str, paging: Query[Paging]) -> Data:
     """The task's own spans, and then those that were sent for its thread from elsewhere."""
-    task, items, cursor = readable_task(request.user, thread_id), [], paging.cursor
+    task, items, cursor = request.actor.task(thread_id), [], paging.cursor
     if not cursor.startswith(_OUTSIDE):
         own = paging.page(task.spans.all(), "started_at", show.span)
         if own["next"]:
@@ -81,8 +82,6 @@ def list_trace(request: HttpRequest, thread_id: str, paging: Query[Paging]) -> D
     return {"items": items + page["items"], "next": page["next"] and _OUTSIDE + page["next"]}
 
 
-@router.get("/tasks/{thread_id}/evidence")
-def get_evidence(request: HttpRequest, thread_id: str) -> HttpResponse:
-    return HttpResponse(
-        evidence.export(readable_task(request.user, thread_id)), content_type="application/json"
-    )
+@router.get("/tasks/{thread_id}/evidence", response=responses.Object)
+def get_evidence(request: Request, thread_id: str) -> HttpResponse:
+    return HttpResponse(evidence.export(request.actor.task(thread_id)), content_type="application/json")

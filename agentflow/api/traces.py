@@ -3,21 +3,22 @@
 import json
 from typing import Annotated, Any, Literal
 
-from django.http import HttpRequest
 from django.utils import timezone
 from ninja import Router
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
-from agentflow.accounts.access import Right, require
+from agentflow.accounts.rights import Right
 from agentflow.accounts.roles import User
+from agentflow.api import responses
 from agentflow.api.bodies import MAX_TRACES
 from agentflow.console.filters import Moment
 from agentflow.machine.data.values import Data, plain, storable_text
 from agentflow.machine.errors import Invalid, TooLarge
 from agentflow.pages.abridging import abridge
+from agentflow.pages.views import Request
 from agentflow.records.models import OutsideSpan
-from agentflow.records.outside_spans import stored_name
+from agentflow.records.outside_spans import save_new, stored_name
 
 router = Router()
 
@@ -69,13 +70,13 @@ class Item(BaseModel):
 _BODY = {"required": True, "content": {"application/json": {"schema": Export.model_json_schema()}}}
 
 
-@router.post("/traces", openapi_extra={"requestBody": _BODY})
-def add_traces(request: HttpRequest) -> Data:
+@router.post("/traces", response=responses.TracesReceipt, openapi_extra={"requestBody": _BODY})
+def add_traces(request: Request) -> Data:
     """One item that cannot be read costs the batch nothing else. A repeated id is stored once.
 
     Of a body past 128 MB, the items before the limit are kept, and the answer is 413.
     """
-    require(request.user, Right.START)
+    request.actor.require(Right.START)
     content = request.read(MAX_TRACES + 1)
     is_cut = len(content) > MAX_TRACES
     try:
@@ -85,9 +86,9 @@ def add_traces(request: HttpRequest) -> Data:
     except ValidationError as error:
         raise Invalid(f"data: {error.errors()[0]['msg']}.") from None
     except (ValueError, RecursionError) as error:
-        raise Invalid(f"The body is not JSON that can be read: {error}.") from None
+        raise Invalid(f"The body is not JSON that can be read: {error}.", "bad_json") from None
     rows = [row for item in items[: len(items) - is_cut] if (row := _read(item, request.user))]
-    OutsideSpan.objects.bulk_create(rows, batch_size=500, ignore_conflicts=True)
+    save_new(rows)
     if is_cut:
         raise TooLarge(
             f"The batch is larger than the limit of 128 MB, so only its first {len(rows)} items are kept."

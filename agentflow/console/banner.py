@@ -8,14 +8,14 @@ from agentflow.machine.runtime.snapshot import Next, Snapshot
 from agentflow.records.models import Goal, Status, Task
 
 _ADVICE = {
-    events.ERROR: "Mend the cause, and retry. Effects that are done are kept, not repeated.",
+    events.ERROR: "Fix the cause, and retry. Effects that are done are kept, not repeated.",
     events.TIMEOUT: "Retry once the cause is gone. Effects that are done are kept, not repeated.",
-    events.REJECT: "Retrying asks the same again. For a new draft, go further back; to drop it, cancel.",
+    events.REJECT: "A retry asks the same question again. To get a new draft, go further back.",
     events.BUDGET_EXCEEDED: "No retry restores the budget. Cancel or compensate, and start a task with more.",
     events.APPROVAL_REQUIRED: "Nothing unapproved has run. Retry to have the present values approved.",
     "event_refused": "Retry, and have the event sent again with only the data that the state takes.",
     "outdated_table": "Cancel it, publish the table again, and run it again.",
-    "effect_conflict": "Retry with the arguments corrected, or keep or redo an effect that is its own.",
+    "effect_conflict": "Retry, and choose whether the effect that is done is kept or done again.",
     "bad_result": "The effect has happened. Retry, keeping it, with its result as a correction.",
     "context_too_large": "Retry with the context's biggest keys emptied. Effects that are done are kept.",
     "secret_unavailable": "Restore the secret key, or retry with the secret as a correction.",
@@ -33,7 +33,8 @@ class Banner:
     command: str = ""
 
 
-def banner_for(task: Task, snapshot: Snapshot, wait: Wait | None) -> Banner:
+def banner_for(task: Task, snapshot: Snapshot, wait: Wait | None, standing: list[str]) -> Banner:
+    """`standing` names the actions of an ended task whose effects have not been undone."""
     obstacle = wait.message if wait and wait.cause in ("pause", "no_worker", "limit") else ""
     match task.status:
         case _ if task.pruned_at:
@@ -44,7 +45,7 @@ def banner_for(task: Task, snapshot: Snapshot, wait: Wait | None) -> Banner:
         case Status.QUEUED if wait and wait.cause == "limit":
             return Banner("Queued, behind a limit", obstacle, "It starts by itself when there is room.")
         case Status.QUEUED if obstacle:
-            return Banner("Queued, and held up", obstacle, "It goes on by itself once that is mended.")
+            return Banner("Queued, and held up", obstacle, "It goes on by itself once that is fixed.")
         case Status.QUEUED if task.cause and task.attempt:
             return Banner(f"Waiting to try {task.action} again", task.reason, "There is nothing to do yet.")
         case Status.QUEUED:
@@ -75,42 +76,46 @@ def banner_for(task: Task, snapshot: Snapshot, wait: Wait | None) -> Banner:
                 else "retry"
             )
             return Banner(f"Failed in {task.failed_in}, and can be retried", task.reason, advice, command)
+        case Status.FAILED | Status.CANCELLED if standing:
+            ended = f"Failed for good in {task.failed_in}" if task.status == Status.FAILED else "Cancelled"
+            advice = f"These effects still stand: {', '.join(standing)}. Compensate the task to undo them."
+            return Banner(f"{ended}, with effects standing", task.reason, advice, "compensate")
         case Status.FAILED:
-            advice = "Compensate to undo what it did. It can then be run again as a new thread."
-            return Banner(f"Failed for good in {task.failed_in}", task.reason, advice, "compensate")
+            return Banner(
+                f"Failed for good in {task.failed_in}", task.reason, "You can run it again as a new thread."
+            )
         case Status.COMPENSATING:
             return Banner(f"Undoing {task.action or 'its effects'}", obstacle or task.reason)
         case Status.COMPENSATION_FAILED:
-            advice = "Mend the cause, and compensate again. It goes on from the undo that failed."
+            advice = "Fix the cause, and compensate again. It goes on from the undo that failed."
             return Banner("An undo failed, so some effects still stand", task.reason, advice, "compensate")
     return Banner(task.get_status_display(), task.reason)
 
 
-def recoverability(task: Task, snapshot: Snapshot) -> str:
-    """Whether an operator can resume a task that has stopped, and why."""
-    table, rows = task.program.table, [row for _, row in task.program.rows(task.state, events.RETRY)]
-    used = f"Operators' retries so far: {snapshot.operator_retries}."
-    if task.recoverable:
-        allows = (
-            f"a retry row of {task.state} holds" if rows else f"the table allows {table.max_retries} retries"
-        )
-        return f"Recoverable, because {allows}. {used}"
+def retries_left(task: Task, snapshot: Snapshot) -> str:
+    """For a failed task: whether an operator can retry it, and why not."""
     if task.status != Status.FAILED:
-        return "Not recoverable: a task that has ended never resumes." if task.is_terminal else ""
+        return ""
+    table, used = task.program.table, snapshot.operator_retries
+    guards = [row.guard for _, row in task.program.rows(task.state, events.RETRY)]
+    if task.recoverable:
+        return f"Retries used so far: {used}{'' if guards else f' of {table.max_retries}'}." if used else ""
     if snapshot.sequence >= table.max_steps:
-        return f"Not recoverable: it has reached the table's limit of {table.max_steps} steps."
-    if rows and all(row.guard for row in rows):
-        guards = "; ".join(row.guard for row in rows)
-        return f"Not recoverable: no retry row of {task.state} holds ({guards}). {used}"
-    if snapshot.operator_retries >= table.max_retries:
-        return f"Not recoverable: the table allows {table.max_retries} retries. {used}"
-    return "Not recoverable: its table ends it here with @failed."
+        why = f"it has reached its table's limit of {table.max_steps} steps"
+    elif guards and all(guards):
+        why = f"its table allows a retry only while this is true: {' or '.join(guards)}"
+    elif used >= table.max_retries:
+        why = f"it has used all the retries that its table allows ({table.max_retries})"
+    else:
+        why = "its table makes this failure final"
+    return f"It cannot be retried, because {why}."
 
 
 def _waiting(task: Task, snapshot: Snapshot) -> Banner:
     if snapshot.next == Next.CHILDREN:
         return Banner(
-            "Waiting for its children", "It goes on once each has ended. One that can be retried has not."
+            "Waiting for its children",
+            "It goes on once all have ended. A child that has failed and can be retried has not ended.",
         )
     if snapshot.next != Next.WAIT:
         return Banner("Waiting for approval" if snapshot.next == Next.GATE else "Waiting for an answer")

@@ -7,9 +7,10 @@ from typing import Any
 from django.db.models import Aggregate, Count, DateTimeField, DurationField, F, Func, QuerySet, Value
 from django.utils import timezone
 
+from agentflow.accounts.actor import Actor
 from agentflow.console.filters import tasks_url
 from agentflow.pages.templatetags.agentflow import duration
-from agentflow.records.models import Checkpoint, Status, Task
+from agentflow.records.models import Checkpoint, Status
 from agentflow.records.models.checkpoint import IS_FAILURE
 from approvals.models import ApprovalRequest, RequestStatus
 
@@ -55,20 +56,20 @@ class Period:
         midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
         self.since = midnight + ((now - midnight) // self.step - self.count + 1) * self.step
 
-    def charts(self) -> list[Chart]:
-        approved = ApprovalRequest.objects.filter(status=RequestStatus.APPROVED)
+    def charts(self, actor: Actor) -> list[Chart]:
+        approved = actor.rows(ApprovalRequest).filter(status=RequestStatus.APPROVED)
         return [
             self._chart(
                 "Completed",
                 "completed",
-                Task.objects.filter(status=Status.COMPLETED),
+                actor.tasks().filter(status=Status.COMPLETED),
                 "ended_at",
                 Count("id"),
             ),
             self._chart(
                 "Failed at least once",
                 "failed",
-                Checkpoint.objects.filter(IS_FAILURE),
+                actor.rows(Checkpoint).filter(IS_FAILURE),
                 "at",
                 Count("task", distinct=True),
             ),

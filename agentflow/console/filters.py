@@ -11,8 +11,9 @@ from django.urls import reverse
 from django.utils import timezone
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
+from agentflow.machine.data.complaints import from_pydantic
 from agentflow.machine.data.values import storable_text
-from agentflow.machine.errors import Invalid
+from agentflow.pages.search import matching
 from agentflow.records.models import Checkpoint, Effect, Status, Task
 from agentflow.records.models.checkpoint import IS_FAILURE
 from approvals.audience import unsatisfiable
@@ -27,6 +28,9 @@ def _in_readers_zone(moment: datetime) -> datetime:
 
 Moment = Annotated[datetime, AfterValidator(_in_readers_zone)]
 Text = Annotated[str, Field(max_length=200), AfterValidator(lambda text: storable_text(text.strip()))]
+
+
+IN_PROGRESS = (Status.QUEUED, Status.RUNNING, Status.COMPENSATING)
 
 
 def _failed() -> Q:
@@ -54,7 +58,7 @@ VIEWS: dict[View, tuple[str, Callable[[], Q]]] = {
     "failed": ("Can be retried", _failed),
     "overdue": ("Overdue", _overdue),
     "flagged": ("Flagged", _flagged),
-    "active": ("In progress", lambda: Q(status__in=[Status.QUEUED, Status.RUNNING, Status.COMPENSATING])),
+    "active": ("In progress", lambda: Q(status__in=IN_PROGRESS)),
     "waiting": ("Waiting", lambda: Q(status=Status.WAITING)),
     "unfinished": ("Not ended", lambda: Q(ended_at=None)),
     "ended": ("Ended", lambda: Q(ended_at__isnull=False)),
@@ -63,7 +67,7 @@ VIEWS: dict[View, tuple[str, Callable[[], Q]]] = {
 
 class TaskFilter(BaseModel):
     view: View | None = None
-    # Part of a thread id or of a workflow's name.
+    # Words, each a part of the thread id or of the workflow's name.
     q: Text = ""
     status: Status | None = None
     workflow: Text = ""
@@ -85,8 +89,7 @@ class TaskFilter(BaseModel):
         try:
             return cls.model_validate({name: query[name] for name in cls.model_fields if query.get(name)})
         except ValidationError as error:
-            problem = error.errors()[0]
-            raise Invalid(f"{problem['loc'][0]}: {problem['msg']}.") from None
+            raise from_pydantic(error, "") from None
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True, include=set(TaskFilter.model_fields))
@@ -105,7 +108,7 @@ class TaskFilter(BaseModel):
             Q(**{name: value for name, value in exact.items() if value}),
             VIEWS[self.view][1]() if self.view else Q(),
             _flagged() if self.flagged else Q(),
-            Q(thread_id__icontains=self.q) | Q(workflow__name__icontains=self.q) if self.q else Q(),
+            matching(self.q, "thread_id", "workflow__name"),
             self._period(),
         )
 

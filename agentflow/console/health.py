@@ -7,9 +7,10 @@ from django.db.models.functions import Now
 from django.urls import reverse
 
 from agentflow import engine, outbox
-from agentflow.accounts.models import Token
+from agentflow.accounts.actor import Actor
+from agentflow.accounts.tokens import count_suspended
 from agentflow.console.filters import tasks_url
-from agentflow.records.models import Pause, Task, Worker
+from agentflow.records.models import Worker
 from agentflow.records.models.message import MAIL, WEBHOOK
 from agentflow.records.writable import why_not_writable
 
@@ -22,14 +23,17 @@ class Trouble:
     is_severe: bool = False
 
 
-def troubles(workers: list[Worker]) -> list[Trouble]:
+def troubles(actor: Actor, workers: list[Worker]) -> list[Trouble]:
     actions_page = reverse("agentflow:actions")
     found = [
         Trouble(why, is_severe=True) for why in (engine.why_no_worker("", workers), why_not_writable()) if why
     ]
     if served := {action for worker in workers if not worker.problem for action in ("", *worker.served)}:
         due = (
-            Task.objects.filter(due_at__lte=Now()).exclude(action__in=served).values_list("action", flat=True)
+            actor.tasks()
+            .filter(due_at__lte=Now())
+            .exclude(action__in=served)
+            .values_list("action", flat=True)
         )
         for action in due.distinct()[:5]:
             why = engine.why_no_worker(action, workers)
@@ -37,20 +41,24 @@ def troubles(workers: list[Worker]) -> list[Trouble]:
     if silent := engine.silent_workers().count():
         words = f"Workers that fell silent during an attempt: {silent:,}."
         found.append(Trouble(words, actions_page, "Say whether they have ended"))
-    for pause in Pause.objects.all():
+    for pause in actor.pauses().values():
         found.append(
             Trouble(f"{pause.by} has paused {pause.action}: {pause.reason}", actions_page, "Resume it")
         )
     for messages, what, is_severe in (
-        (outbox.stuck(MAIL), "Mail is stuck: {:,} to approvers or requesters.", settings.EMAIL_HOST),
-        (outbox.given_up(MAIL), "Mail was given up: {:,} to approvers or requesters.", settings.EMAIL_HOST),
+        (outbox.stuck(MAIL), "Mails that have not been delivered yet: {:,}.", settings.EMAIL_HOST),
+        (
+            outbox.given_up(MAIL),
+            "Mails that could not be delivered, and are not tried again: {:,}.",
+            settings.EMAIL_HOST,
+        ),
         (outbox.stuck(WEBHOOK) | outbox.given_up(WEBHOOK), "Webhooks have not been delivered: {:,}.", False),
     ):
         if count := messages.count():
             found.append(
                 Trouble(f"{what.format(count)} {outbox.last_error(messages)}", is_severe=bool(is_severe))
             )
-    if suspended := Token.objects.filter(is_suspended=True).count():
+    if suspended := count_suspended():
         found.append(
             Trouble(f"API tokens that a restore has suspended: {suspended:,}. An admin can confirm them.")
         )

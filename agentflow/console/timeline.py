@@ -38,14 +38,14 @@ _PHRASES = {
     "hand_over": "{actor} handed the request to {result}",
     "escalate": "The request is escalated",
     "hold_event": "{actor} sent {result}, which is held for a later state",
-    "in_doubt": "It stops until that is settled",
-    "contradiction": "A late result contradicts how an effect was settled",
+    "in_doubt": "The task stops until it is known whether that happened",
+    "contradiction": "A late result shows that an effect was recorded wrongly",
     "start_children": "Its children are started",
     "claim": "{actor} has taken the outcome, to act on it",
     "rerun": "{actor} ran it again as {result}",
     "acknowledge": "{actor} has dealt with the flag on {result}",
     "prune": "It is pruned",
-    "end": "It ends as: {result}",
+    "end": "The task ends as {result}",
 }
 
 

@@ -7,9 +7,10 @@ from django.core.cache import cache
 from django.db.models import Count, Sum
 from django.utils import timezone
 
+from agentflow.accounts.actor import Actor
+from agentflow.accounts.rights import Right
 from agentflow.console.charts import Chart, Period
 from agentflow.console.filters import TaskFilter, tasks_url
-from agentflow.records.models import Task
 
 MANY_TASKS = 5000
 KEEP_SECONDS = 30
@@ -26,26 +27,27 @@ class Totals:
     is_kept: bool
 
 
-def totals(period: Period, can_wait: bool) -> Totals | None:
+def totals(actor: Actor, period: Period, can_wait: bool) -> Totals | None:
     """None if they would hold up a page that must show at once."""
+    actor.require(Right.READ_ALL)  # So the same totals serve everybody who gets this far.
     key = f"agentflow.totals.{period.name}.{timezone.get_current_timezone_name()}"
-    if Task.objects.values("pk")[:MANY_TASKS].count() < MANY_TASKS:
-        return _add_up(period, is_kept=False)
+    if actor.tasks().values("pk")[:MANY_TASKS].count() < MANY_TASKS:
+        return _add_up(actor, period, is_kept=False)
     kept: Totals | None = cache.get(key)
     if kept is None and can_wait:
-        cache.set(key, kept := _add_up(period, is_kept=True), KEEP_SECONDS)
+        cache.set(key, kept := _add_up(actor, period, is_kept=True), KEEP_SECONDS)
     return kept
 
 
-def count(**wanted: Any) -> int:
-    return TaskFilter.model_validate(wanted).apply(Task.objects.all()).count()
+def count(actor: Actor, **wanted: Any) -> int:
+    return TaskFilter.model_validate(wanted).apply(actor.tasks()).count()
 
 
-def _add_up(period: Period, is_kept: bool) -> Totals:
-    started = Task.objects.filter(created_at__gte=period.since).values("workflow__name")
+def _add_up(actor: Actor, period: Period, is_kept: bool) -> Totals:
+    started = actor.tasks().filter(created_at__gte=period.since).values("workflow__name")
     spend = started.annotate(tasks=Count("id"), spent=Sum("spent")).order_by("-spent", "-tasks")
     linked = [
         row | {"url": tasks_url(workflow=row["workflow__name"], since=period.since)}
         for row in spend[:MOST_WORKFLOWS]
     ]
-    return Totals({view: count(view=view) for view in VIEWS}, period.charts(), linked, is_kept)
+    return Totals({view: count(actor, view=view) for view in VIEWS}, period.charts(actor), linked, is_kept)

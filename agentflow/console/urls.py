@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from agentflow.console import commands
+from agentflow.console.commands import COMMANDS
 from agentflow.console.views import (
     actions,
     audit,
@@ -13,15 +13,6 @@ from agentflow.console.views import (
     tasks,
 )
 
-_COMMANDS = (
-    commands.Retry,
-    commands.Cancel,
-    commands.Compensate,
-    commands.Rerun,
-    commands.SendEvent,
-    commands.Acknowledge,
-)
-
 _task = [
     path("", task.overview, name="task"),
     path("checkpoints/", task.state, name="task-state"),
@@ -32,8 +23,10 @@ _task = [
     path("audit/", task.audit, name="task-audit"),
     path("trace/", task.trace, name="task-trace"),
     path("evidence.json", task.evidence_file, name="evidence"),
-    *(path(f"{kind.name}/", commanding.command, {"kind": kind}, name=kind.name) for kind in _COMMANDS),
-    path("effects/<uuid:effect_id>/resolve/", commanding.command, {"kind": commands.Resolve}, name="resolve"),
+    *(
+        path(f"{kind.path or name}/", commanding.command, {"kind": kind}, name=name)
+        for name, kind in COMMANDS.items()
+    ),
 ]
 
 urlpatterns = [
@@ -42,7 +35,7 @@ urlpatterns = [
     path("tasks/", tasks.tasks, name="tasks"),
     path("tasks/<str:thread_id>/", include(_task)),
     path("start/", starting.start, name="start"),
-    path("batches/", batches.new_batch, name="new-batch"),
+    path("batches/", batches.batches, name="batches"),
     path("batches/<uuid:batch_id>/", batches.batch, name="batch"),
     path("actions/", actions.actions, name="actions"),
     path("store/", store.store, name="store"),

@@ -6,13 +6,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import QuerySet
-
-from agentflow.accounts.roles import Role, holders
 from agentflow.pages.abridging import abridge
 from agentflow.records.models import OutsideSpan, Span, Task
-from agentflow.records.outside_spans import on_threads
-from approvals.models import Commission
+from approvals.outside_requests import outside_spans
 
 MAX_SPANS = 300
 MAX_TRACEBACK = 6000
@@ -41,12 +37,6 @@ def own_waterfall(task: Task, attempts: list[Span]) -> list[Row]:
     for span in inner.order_by("started_at")[:MAX_SPANS]:
         children[span.parent_id].append(span)
     return _lay_out(attempts, children)
-
-
-def outside_spans(task: Task) -> QuerySet[OutsideSpan]:
-    """Only from those who may write to the task, or any agent could put words on any thread."""
-    threads = [task.thread_id, *Commission.objects.filter(pk=task.thread_id).values_list("thread", flat=True)]
-    return on_threads(threads, [task.requester_id, *holders(Role.OPERATOR).values_list("pk", flat=True)])
 
 
 def outside_waterfall(task: Task) -> list[Row]:

@@ -1,13 +1,21 @@
 """What `agentflow.engine` offers."""
 
 from agentflow.engine.commands.acknowledge import acknowledge
-from agentflow.engine.commands.batch import MAX_BATCH, batch_progress, find_batch, preview_batch, start_batch
+from agentflow.engine.commands.batch import (
+    BATCH_COMMANDS,
+    MAX_BATCH,
+    batch_progress,
+    find_batch,
+    preview_batch,
+    start_batch,
+)
 from agentflow.engine.commands.command import MAX_REASON, require_reason, require_status, why_not
 from agentflow.engine.commands.pause import known_actions, pause, reset_limits, resume, set_limits
 from agentflow.engine.commands.publish import Published, findings_for, publish
 from agentflow.engine.commands.rerun import rerun
 from agentflow.engine.commands.resolve import resolve
 from agentflow.engine.commands.retry import Rewind, preview_retry, retry
+from agentflow.engine.commands.retry_preview import RetryPreview
 from agentflow.engine.commands.send_event import send_event
 from agentflow.engine.commands.start import start, start_once
 from agentflow.engine.commands.stop import cancel, compensate, preview_compensation
@@ -18,9 +26,11 @@ from agentflow.engine.state.locking import locked
 from agentflow.engine.state.waking import queue_of
 
 __all__ = [
+    "BATCH_COMMANDS",
     "MAX_BATCH",
     "MAX_REASON",
     "Published",
+    "RetryPreview",
     "Rewind",
     "Wait",
     "acknowledge",

@@ -21,11 +21,11 @@ PAUSE_SECONDS = 1.0
 
 
 class AgentflowError(Exception):
-    """The server refused, or stayed out of reach. Then `status` is None."""
+    """The server refused, or stayed out of reach. Then `status` is None and `code` is empty."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, code: str = "") -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.code = status, code
 
 
 class AlreadyClaimed(AgentflowError):
@@ -154,8 +154,8 @@ class Client:
         try:
             return Approval(**self._call("POST", path, {"claimant": uuid4().hex}))
         except AgentflowError as error:
-            if error.status == 409 and "was claimed" in str(error):
-                raise AlreadyClaimed(f"{error} Find out whether it was acted on.", 409) from None
+            if error.code == "already_claimed":
+                raise AlreadyClaimed(f"{error} Find out whether it was acted on.", 409, error.code) from None
             raise
 
     def decide(self, approval: Approval, decision: Verdict, **said: Any) -> Approval:
@@ -185,12 +185,9 @@ class Client:
                 if response.is_success:
                     return response.json()
                 is_ours = response.headers.get("Content-Type") == "application/problem+json"
-                detail = (
-                    response.json()["detail"]
-                    if is_ours
-                    else f"{response.url} answered {response.status_code}."
-                )
-                trouble = AgentflowError(detail, response.status_code)
+                problem = response.json() if is_ours else {}
+                detail = problem.get("detail") or f"{response.url} answered {response.status_code}."
+                trouble = AgentflowError(detail, response.status_code, problem.get("code", ""))
             if trouble.status not in (None, 502, 503, 504) or time.monotonic() >= give_up:
                 raise trouble
             time.sleep(PAUSE_SECONDS)

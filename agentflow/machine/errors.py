@@ -5,27 +5,43 @@ from difflib import get_close_matches
 
 
 class Refused(Exception):
-    """The base of every refusal."""
+    """The base of every refusal. A message may be reworded in any release, but its `code` stays."""
+
+    code = "refused"
+
+    def __init__(self, message: str = "", code: str = "") -> None:
+        super().__init__(message)
+        self.code = code or self.code
 
 
 class Invalid(Refused):
     """The request is malformed."""
 
+    code = "invalid"
+
 
 class TooLarge(Invalid):
     """The request is past a stated limit."""
+
+    code = "too_large"
 
 
 class NotFound(Refused):
     """The thing asked for does not exist."""
 
+    code = "not_found"
+
 
 class Forbidden(Refused):
     """This caller may not do that."""
 
+    code = "forbidden"
+
 
 class Conflict(Refused):
     """The moment is wrong, or the caller saw an older version."""
+
+    code = "conflict"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -13,7 +13,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from agentflow import engine, outbox
-from agentflow.accounts.access import Right, may
+from agentflow.accounts.actor import Actor
+from agentflow.accounts.rights import Right
 from agentflow.accounts.tokens import user_with_token
 from agentflow.records.clock import database_now
 from agentflow.records.models import Pause, Status, Task, Worker, Workflow
@@ -98,6 +99,6 @@ def metrics(request: HttpRequest) -> HttpResponse:
     remedy = "Send `Authorization: Bearer TOKEN`, with the token of an auditor or an operator.\n"
     if not (user and user.is_authenticated):
         return HttpResponse(remedy, "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
-    if not may(user, Right.READ_ALL):
+    if not Actor(user).may(Right.READ_ALL):
         return HttpResponse(remedy, "text/plain", 403)
     return HttpResponse(generate_latest(Figures()), CONTENT_TYPE_LATEST)

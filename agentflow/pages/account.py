@@ -1,18 +1,18 @@
 """A person's own settings and API tokens."""
 
 from django import forms
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_http_methods, require_POST
 
-from agentflow.accounts.locales import LANGUAGES, preferences_of, reading_as, time_zones
-from agentflow.accounts.models import Preferences, Token
+from agentflow.accounts.locales import LANGUAGES, preferences_of, reading_as, save_preferences, time_zones
 from agentflow.accounts.roles import User, approver_groups, roles_of
-from agentflow.accounts.tokens import issue_token, revoke_tokens
-from agentflow.pages.views import page
+from agentflow.accounts.tokens import issue_token, revoke_tokens, user_with_token
+from agentflow.pages.forms import Done, cleaned, handle, whole_number
+from agentflow.pages.views import Request, live, page
 
 _AUTOMATIC = ("", gettext_lazy("That of my browser"))
 
@@ -30,47 +30,47 @@ class PreferencesForm(forms.Form):
 
 @page
 @require_http_methods(["GET", "HEAD", "POST"])
-def account(request: HttpRequest) -> HttpResponse:
+def account(request: Request) -> HttpResponse:
     user: User = request.user
     form = PreferencesForm(request.POST or None, initial=vars(preferences_of(user)))
-    if form.is_valid():
-        Preferences.objects.update_or_create(user=user, defaults=form.cleaned_data)
+
+    def save() -> Done:
+        save_preferences(user, **cleaned(form))
         with reading_as(user):
-            messages.success(request, _("Your settings are saved."))
-        return redirect("agentflow:account")
+            return Done(message=_("Your settings are saved."))
+
     context = {
         "form": form,
-        "tokens": tokens_of(user),
+        "tokens": request.actor.tokens(user),
         "roles": sorted(roles_of(user)),
         "groups": approver_groups(user),
     }
-    return render(request, "agentflow/account/account.html", context)
+    return handle(request, save, lambda: live(request, "agentflow/account/account.html", context))
 
 
 @page
 @require_POST
-def own_tokens(request: HttpRequest) -> HttpResponse:
-    return change_tokens(request, request.user, redirect("agentflow:account"))
+def own_tokens(request: Request) -> HttpResponse:
+    return change_tokens(request, request.user, reverse("agentflow:account"))
 
 
-def tokens_of(user: User) -> list[Token]:
-    return list(Token.objects.filter(user=user).order_by("pk"))
+def change_tokens(request: Request, owner: User, back: str) -> HttpResponse:
+    """A new token is shown only in answer to its form, and never put in a cookie or a session."""
+    posted, by = request.POST, request.user
 
+    def revoke() -> Done:
+        revoke_tokens(owner, whole_number(posted["revoke"]) or 0, by=by)
+        return Done(back, _("The token is revoked."))
 
-def token_number(posted: str) -> int:
-    """No token has the number 0."""
-    return int(posted) if posted.isdecimal() and len(posted) < 19 else 0
+    def issue() -> Done:
+        return Done(back, detail=issue_token(owner, posted.get("name", "").strip(), by=by))
 
+    def show_token(done: Done) -> HttpResponse:
+        context = {"secret": done.detail if user_with_token(done.detail) else "", "back": back}
+        response = live(request, "agentflow/account/new_token.html", context)
+        response["Cache-Control"] = "no-store"
+        return response
 
-def change_tokens(request: HttpRequest, owner: User, back: HttpResponse) -> HttpResponse:
-    """A new token is shown in this one response, and never put in a cookie or a session."""
-    if "revoke" in request.POST:
-        if revoke_tokens(owner, token_number(request.POST["revoke"]), by=request.user):
-            messages.success(request, _("The token is revoked."))
-        return back
-    secret = issue_token(owner, request.POST.get("name", "").strip(), by=request.user)
-    response = render(
-        request, "agentflow/account/new_token.html", {"secret": secret, "back": back["Location"]}
-    )
-    response["Cache-Control"] = "no-store"
-    return response
+    if "revoke" in posted:
+        return handle(request, revoke, lambda: redirect(back))
+    return handle(request, issue, lambda: redirect(back), show_token)

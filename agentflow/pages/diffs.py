@@ -28,7 +28,7 @@ def render(old: Data, new: Data, short: bool = False) -> SafeString:
 
     Changes too long for any page are cut short too, with each cut marked.
     """
-    changes = list(_changes(old, new, ""))
+    changes, is_for_operator = list(_changes(old, new, "")), short
     short = short or is_long(
         [part for change in changes[:MAX_PIECES] for part in change if part is not _ABSENT]
     )
@@ -38,7 +38,12 @@ def render(old: Data, new: Data, short: bool = False) -> SafeString:
         if short
         else changes
     )
-    pairs = [(fields.label(name), _change(before, after)) for name, before, after in shown]
+    names = (
+        {name: name for name, *_sides in shown}
+        if is_for_operator
+        else fields.short_names(name for name, *_sides in shown)
+    )
+    pairs = [(fields.label(names[name]), _change(before, after)) for name, before, after in shown]
     if left_out := len(changes) - len(shown):
         pairs.append((fields.label("…"), fields.visible(f"{left_out:,} more")))
     rows = format_html_join("", "<dt>{}</dt><dd>{}</dd>", pairs)
@@ -55,7 +60,7 @@ def _changes(old: Data, new: Data, within: str) -> Iterator[tuple[str, Any, Any]
         if _ABSENT not in (before, after) and digest(before) == digest(after):
             continue
         if all(isinstance(side, dict) and not File.of(side) for side in (before, after)):
-            yield from _changes(before, after, f"{name} \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} ")
+            yield from _changes(before, after, f"{name}.")
         else:
             yield name, before, after
 
@@ -77,6 +82,8 @@ def _essence(before: Any, after: Any) -> list[Any]:
 
 
 def _change(before: Any, after: Any) -> SafeString:
+    if (old_file := File.of(before)) and (new_file := File.of(after)) and old_file.name == new_file.name:
+        return _marked("ins", format_html("{} {}", fields.render(after), _("(with new content)")))
     if isinstance(before, str) and isinstance(after, str) and min(len(before), len(after)) > SHORT_TEXT:
         old, new = re.split(r"(?<=\s)(?=\S)", before), re.split(r"(?<=\s)(?=\S)", after)
         if max(len(old), len(new)) <= MAX_PIECES:

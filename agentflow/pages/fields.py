@@ -1,6 +1,7 @@
 """JSON shown as labelled fields, lists and tables."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -27,26 +28,37 @@ def label(key: str) -> SafeString:
     return visible((key[:1].upper() + key[1:]).replace("_", " "))
 
 
-def render(value: Any, files_url: str = "") -> SafeString:
+def short_names(paths: Iterable[str]) -> dict[str, str]:
+    """For each dotted path, its last key. Where two share that, what they are in is added."""
+    parts = {path: path.split(".") for path in paths}
+    lasts = Counter(keys[-1] for keys in parts.values())
+    return {
+        path: f"{keys[-1]} ({', '.join(keys[:-1])})" if lasts[keys[-1]] > 1 and keys[:-1] else keys[-1]
+        for path, keys in parts.items()
+    }
+
+
+def render(value: Any, files_url: str = "", shows_hashes: bool = False) -> SafeString:
     """`files_url` is the address under which the reader may fetch the files in `value`, if there is one."""
 
     def each(template: str, values: Iterable[Any]) -> SafeString:
-        return format_html_join("", template, ((render(item, files_url),) for item in values))
+        return format_html_join("", template, ((render(item, files_url, shows_hashes),) for item in values))
 
     if (file := File.of(value)) and file.sha256.isascii() and file.sha256.isalnum():
         name = visible(file.name)
-        return format_html(
-            '{} <span class="quiet">{}</span><code class="digest">SHA-256 {}</code>',
-            format_html('<a href="{}{}/">{}</a>', files_url, file.sha256, name) if files_url else name,
-            filesizeformat(file.size),
-            file.sha256,
+        link = format_html('<a href="{}{}/">{}</a>', files_url, file.sha256, name) if files_url else name
+        shown = format_html('{} <span class="quiet">{}</span>', link, filesizeformat(file.size))
+        return (
+            shown + format_html('<code class="digest">SHA-256 {}</code>', file.sha256)
+            if shows_hashes
+            else shown
         )
     if value in (None, "", [], {}):
         return format_html('<span class="quiet">{}</span>', _("none") if value is None else _("empty"))
     if isinstance(value, bool):
         return escape(_("Yes") if value else _("No"))
     if isinstance(value, dict):
-        pairs = ((label(key), render(item, files_url)) for key, item in value.items())
+        pairs = ((label(key), render(item, files_url, shows_hashes)) for key, item in value.items())
         return format_html(
             '<dl class="fields">{}</dl>', format_html_join("", "<dt>{}</dt><dd>{}</dd>", pairs)
         )

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
+from agentflow.machine.data.complaints import BadValue, Complaint
 from agentflow.machine.data.files import File
 from agentflow.machine.data.secrets import is_secret
 from agentflow.machine.data.text import spell_out
@@ -17,6 +18,7 @@ from agentflow.machine.data.values import Data, keeps_digits, loads, sha256
 from agentflow.machine.errors import Invalid
 from agentflow.machine.runtime.gates import covers
 from agentflow.machine.tables.table import MAX_NAME, Question
+from agentflow.pages.fields import short_names
 from agentflow.pages.splitting import PART_WEIGHT, is_long, weight_of
 
 # An amount was a whole number, and stays one unless it is given decimals.
@@ -35,13 +37,17 @@ class Input:
     kind: Kind
     text: str = ""
     choices: tuple[str, ...] = ()
-    # A fingerprint of the stored value, which the form sends back. By it, a control that was left alone is
-    # never taken for an edit, even if somebody else has changed the value since.
-    was: str = ""
+    stored: str = ""
     is_typed: bool = False
     is_required: bool = False
     # The stored text begins or ends with white space, so that is not taken for a slip.
     keeps_spaces: bool = False
+
+    @property
+    def was(self) -> str:
+        """The form sends this back. By it, a control that was left alone is never taken for an edit,
+        even if somebody else has changed the value since."""
+        return _fingerprint(self.stored)
 
     def fill(self, posted: Mapping[str, Any]) -> None:
         typed = posted.get(self.name, self.text).replace("\r\n", "\n")
@@ -64,11 +70,11 @@ class Input:
                     return loads(text)
                 except Invalid as refusal:
                     raise Invalid(f"{self.label}: {refusal}") from None
-                except (ValueError, RecursionError) as error:
+                except (ValueError, RecursionError):
                     problem = (
                         _("Choose yes or no.")
                         if self.kind == "boolean"
-                        else _("This is not JSON: %s.") % error
+                        else _("This cannot be read. Check its quotes, commas and brackets.")
                     )
                     raise Invalid(f"{self.label}: {problem}") from None
         return self.text if self.keeps_spaces else text
@@ -76,7 +82,7 @@ class Input:
     def _number(self, text: str) -> int | float:
         found = re.fullmatch(r"([-+]?[0-9]{1,100})(?:([.,])([0-9]{1,100}))?", text)
         if not found:
-            raise Invalid(f"{self.label}: " + _("Write a number, such as 1250 or 12.5, with no other signs."))
+            raise Invalid(f"{self.label}: " + _("Write a number in digits alone, with no spaces or units."))
         whole, mark, decimals = found.groups()
         thousands = mark and len(decimals) == 3 and 0 < abs(int(whole)) < 1000
         if thousands and (mark, get_language()) != (".", "en"):
@@ -98,10 +104,12 @@ def for_edits(subject: Data, editable: tuple[str, ...], posted: Mapping[str, Any
     """By path. What does not fit on the page has no control."""
     inputs, room = {}, EDITABLE_WEIGHT
     above = {path[:n] for path in editable for n, letter in enumerate(path) if letter == "."}
-    for path, value in islice(_leaves(subject, "", frozenset(editable), above), MAX_CONTROLS):
+    leaves = dict(islice(_leaves(subject, "", frozenset(editable), above), MAX_CONTROLS))
+    names = short_names(leaves)
+    for path, value in leaves.items():
         if not is_long(value) and (weight := weight_of(value)) <= room:
             kind, text = as_text(value)
-            inputs[path], room = control(f"edit:{path}", path, kind, posted, text), room - weight
+            inputs[path], room = control(f"edit:{path}", names[path], kind, posted, text), room - weight
     return inputs
 
 
@@ -112,18 +120,32 @@ def for_answer(question: Question, posted: Mapping[str, Any]) -> Input:
     )
 
 
-def control(name: str, path: str, kind: Kind, posted: Mapping[str, Any], text: str = "") -> Input:
-    label = path.replace("_", " ").replace(".", " \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} ")
+def control(name: str, key: str, kind: Kind, posted: Mapping[str, Any], text: str = "") -> Input:
+    label = key.replace("_", " ")
     made = Input(
         name,
         label[:1].upper() + label[1:],
         kind,
         text,
-        was=_fingerprint(text),
+        stored=text,
         keeps_spaces=text != text.strip(),
     )
     made.fill(posted)
     return made
+
+
+def in_plain_words(bad: BadValue, controls: Mapping[str, Input]) -> str:
+    """In the reader's language, with each value called by its field's label. `controls` are by path."""
+
+    def sentence(complaint: Complaint) -> str:
+        path = re.sub(r"\[\d+\]", "", complaint.place).removeprefix("edits.").removeprefix("context.")
+        last = path.rpartition(".")[2]
+        named = (control for each, control in controls.items() if last == each.rpartition(".")[2])
+        found = controls.get(path) or next(named, None)
+        label = found.label if found else last.replace("_", " ").capitalize()
+        return f"{label}: {_(complaint.words) % complaint.values}"
+
+    return " ".join(map(sentence, bad.complaints))
 
 
 def typed(posted: Mapping[str, Any]) -> list[str]:

@@ -1,27 +1,30 @@
 """The admin's pages for people and programs."""
 
+from typing import Any
+
 from django import forms
-from django.contrib import messages
-from django.contrib.auth import get_user_model
-from django.core.paginator import Paginator
 from django.db import transaction
-from django.db.models import Q
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from agentflow.accounts import passwords
-from agentflow.accounts.access import Right, require
+from agentflow.accounts.actor import Actor
 from agentflow.accounts.namespaces import change_namespaces, namespaces_of
-from agentflow.accounts.people import add_user, change_user, find_user, our_people, user_named
+from agentflow.accounts.people import add_user, change_user, user_named
+from agentflow.accounts.rights import Right
 from agentflow.accounts.roles import Role, User, approver_groups, email_of, owns_users
 from agentflow.accounts.tokens import confirm_tokens
-from agentflow.machine.data.values import storable_text
-from agentflow.machine.errors import Forbidden, Invalid
-from agentflow.pages.account import change_tokens, token_number, tokens_of
-from agentflow.pages.views import english_page
+from agentflow.machine.data.values import Data
+from agentflow.machine.errors import Conflict, Forbidden, Invalid
+from agentflow.pages.account import change_tokens
+from agentflow.pages.forms import Done, cleaned, handle, whole_number
+from agentflow.pages.paging import paged
+from agentflow.pages.search import matching
+from agentflow.pages.views import Request, english_page, live
 
-PAGE_SIZE = 100
+_SETS = ("roles", "groups", "namespaces")
 ROLES = {
     Role.APPROVER: "decides the requests addressed to it",
     Role.OPERATOR: "reads, starts and recovers all tasks",
@@ -47,82 +50,102 @@ class PersonForm(forms.Form):
         help_text="For an agent, separated by commas. Its token reaches these, and any that it makes.",
         required=False,
     )
-    # Those that the page showed, so that saving it leaves alone any that the agent has made since.
-    shown_namespaces = forms.CharField(widget=forms.HiddenInput, required=False)
-    active = forms.BooleanField(label="May sign in and use tokens", required=False)
+    active = forms.BooleanField(
+        label="May sign in and use tokens",
+        help_text="Turning this off ends their sessions, tokens and mailed links for good.",
+        required=False,
+    )
+    # What the page showed, so that saving it takes back nothing that somebody else has changed since.
+    shown = forms.JSONField(widget=forms.HiddenInput, required=False)
 
-    def names(self, field: str) -> set[str]:
-        return {name.strip() for name in self.cleaned_data[field].split(",") if name.strip()}
+    def merged(self, stored: Data) -> Data:
+        """What is stored now, with the changes that were made on this page."""
+        typed, shown = _as_sets(cleaned(self)), self.cleaned_data["shown"]
+        now = _as_sets(stored)
+        then = now | _as_sets(shown) if isinstance(shown, dict) else now | {"namespaces": set()}
+        for name in typed.keys() & now.keys():
+            if name in _SETS:
+                typed[name] = (now[name] - (then[name] - typed[name])) | (typed[name] - then[name])
+            elif typed[name] == then[name]:
+                typed[name] = now[name]
+        return now | typed
+
+
+def _as_sets(values: Data) -> Data:
+    def names(value: Any) -> set[str]:
+        return {
+            str(name).strip() for name in (value if isinstance(value, list) else str(value).split(","))
+        } - {""}
+
+    return {name: names(value) if name in _SETS else value for name, value in values.items()}
 
 
 @english_page
 @require_safe
-def people(request: HttpRequest) -> HttpResponse:
-    require(request.user, Right.MANAGE_PEOPLE)
-    model, words = get_user_model(), storable_text(request.GET.get("q", "").strip())
-    names = (model.USERNAME_FIELD, model.get_email_field_name(), "groups__name")
-    matching = Q.create([(f"{name}__icontains", words) for name in names], connector=Q.OR)
-    found = our_people().filter(matching).distinct().order_by(model.USERNAME_FIELD)
-    shown = Paginator(found.prefetch_related("groups"), PAGE_SIZE).get_page(request.GET.get("page"))
-    return render(
-        request,
-        "agentflow/account/people.html",
-        {"page": shown, "people": map(_describe, shown), "suspended": _with_suspended_tokens()},
-    )
+def people(request: Request) -> HttpResponse:
+    everybody = request.actor.people()
+    name, email = everybody.model.USERNAME_FIELD, everybody.model.get_email_field_name()
+    found = everybody.filter(matching(request.GET.get("q", ""), name, email, "groups__name")).distinct()
+    shown = paged(request, found.prefetch_related("groups"), name)
+    suspended = everybody.filter(agentflow_tokens__is_suspended=True).values_list(name, flat=True)
+    context = {
+        "page": shown,
+        "count": found.count(),
+        "people": map(_describe, shown),
+        "suspended": sorted(set(suspended)),
+    }
+    return live(request, "agentflow/account/people.html", context)
 
 
 @english_page
 @require_http_methods(["GET", "HEAD", "POST"])
-def person(request: HttpRequest, name: str = "") -> HttpResponse:
+def person(request: Request, name: str = "") -> HttpResponse:
     """Without a name, a new one."""
-    require(request.user, Right.MANAGE_PEOPLE)
-    user = find_user(name, only_ours=True) if name else None
-    form = PersonForm(request.POST or None, initial=_initial(user) if user else {})
+    request.actor.require(Right.MANAGE_PEOPLE)
+    user = request.actor.person(name) if name else None
+    stored = _describe(user) | {"namespaces": ", ".join(namespaces_of(user))} if user else {}
+    form = PersonForm(request.POST or None, initial=stored | {"shown": stored})
     del form.fields["name" if user else "active"]
     if not owns_users():
         _keep_to_our_own(form)
-    if form.is_valid():
-        try:
-            return _save(request, user, form)
-        except Invalid as refusal:
-            form.add_error(None, str(refusal))
     context = {
         "form": form,
         "name": name,
-        "tokens": user and tokens_of(user),
+        "tokens": user and request.actor.tokens(user),
         "may_issue": user and _is_program(user),
         "may_confirm": True,
     }
-    return render(request, "agentflow/account/person.html", context, status=422 if form.errors else 200)
+    return handle(
+        request,
+        lambda: _save(request.actor, user, form.merged(stored)),
+        lambda: live(request, "agentflow/account/person.html", context),
+    )
 
 
 @english_page
 @require_POST
-def mail_password_link(request: HttpRequest, name: str) -> HttpResponse:
-    require(request.user, Right.MANAGE_PEOPLE)
+def mail_password_link(request: Request, name: str) -> HttpResponse:
+    request.actor.require(Right.MANAGE_PEOPLE)
     passwords.require_ours()
-    passwords.mail_link(user := find_user(name))
-    messages.success(request, f"A link is on its way to {email_of(user)}.")
-    return redirect("agentflow:person", name)
+    user, back = request.actor.person(name), reverse("agentflow:person", args=[name])
+    return handle(request, lambda: Done(back, passwords.send_link(user)), lambda: redirect(back))
 
 
 @english_page
 @require_POST
-def their_tokens(request: HttpRequest, name: str) -> HttpResponse:
-    require(request.user, Right.MANAGE_PEOPLE)
-    user = find_user(name, only_ours=True)
+def their_tokens(request: Request, name: str) -> HttpResponse:
+    user, back = request.actor.person(name), reverse("agentflow:person", args=[name])
+
+    def confirm() -> Done:
+        if not confirm_tokens(user, whole_number(request.POST["confirm"]) or 0, by=request.user):
+            raise Conflict("That token is no longer suspended.")
+        return Done(back, "The token works again.")
+
     if "confirm" in request.POST:
-        if confirm_tokens(user, token_number(request.POST["confirm"]), by=request.user):
-            messages.success(request, "The token works again.")
-        return redirect("agentflow:person", name)
+        return handle(request, confirm, lambda: redirect(back))
     if "revoke" not in request.POST and not _is_program(user):
         raise Forbidden("A token acts in its owner's name, so people make their own.")
-    return change_tokens(request, user, redirect("agentflow:person", name))
-
-
-def _with_suspended_tokens() -> list[str]:
-    owners = our_people().filter(agentflow_tokens__is_suspended=True).distinct()
-    return sorted(owners.values_list(owners.model.USERNAME_FIELD, flat=True))
+    return change_tokens(request, user, back)
 
 
 def _keep_to_our_own(form: PersonForm) -> None:
@@ -136,12 +159,12 @@ def _keep_to_our_own(form: PersonForm) -> None:
 
 
 @transaction.atomic
-def _save(request: HttpRequest, user: User, form: PersonForm) -> HttpResponse:
-    given, by = form.cleaned_data, request.user
-    roles, groups = given["roles"], form.names("groups")
+def _save(actor: Actor, user: User, given: Data) -> Done:
+    roles, groups, by = [Role(role) for role in given["roles"]], given["groups"], actor.user
+    message, warning = "Saved.", ""
     if not (user or owns_users()):
         user = user_named(given["name"])
-        if user and our_people().filter(pk=user.pk).exists():
+        if user and actor.people().filter(pk=user.pk).exists():
             raise Invalid(f"{given['name']} is on the People page already. Change their roles there.")
         if not (user or _are_a_programs(roles)):
             raise Invalid("Nobody has that user name. A person needs an account in this project first.")
@@ -150,22 +173,19 @@ def _save(request: HttpRequest, user: User, form: PersonForm) -> HttpResponse:
             (given["email"], given["active"]) if owns_users() else (email_of(user), user.is_active)
         )
         change_user(user, email, roles, groups, active=active, by=by)
-        messages.success(request, "Saved.")
     else:
-        user = add_user(given["name"], given["email"], roles, groups, by=by)
-        if not _is_program(user):
-            passwords.mail_link(user)
-            messages.success(
-                request, f"Added. A link that sets the password is on its way to {email_of(user)}."
-            )
-    wanted, shown = form.names("namespaces"), form.names("shown_namespaces")
-    change_namespaces(user, wanted - shown, shown - wanted, by=by)
-    is_listed = our_people().filter(pk=user.pk).exists()
-    return redirect("agentflow:person", user.get_username()) if is_listed else redirect("agentflow:people")
-
-
-def _initial(user: User) -> dict[str, object]:
-    return _describe(user) | dict.fromkeys(("namespaces", "shown_namespaces"), ", ".join(namespaces_of(user)))
+        user, message = add_user(given["name"], given["email"], roles, groups, by=by), "Added."
+        try:
+            message += "" if _is_program(user) else f" {passwords.send_link(user)}"
+        except Conflict as refusal:
+            warning = str(refusal)
+    wanted, held = given["namespaces"], set(namespaces_of(user))
+    change_namespaces(user, wanted - held, held - wanted, by=by)
+    is_listed = actor.people().filter(pk=user.pk).exists()
+    url = (
+        reverse("agentflow:person", args=[user.get_username()]) if is_listed else reverse("agentflow:people")
+    )
+    return Done(url, message, warning)
 
 
 def _roles(user: User) -> list[Role]:
@@ -182,7 +202,7 @@ def _are_a_programs(roles: list[Role]) -> bool:
     return bool(roles) and set(roles) <= {Role.AGENT, Role.DELEGATE}
 
 
-def _describe(user: User) -> dict[str, object]:
+def _describe(user: User) -> Data:
     return {
         "name": user.get_username(),
         "email": email_of(user),

@@ -1,5 +1,6 @@
 """Signing in and out, and setting a password."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -9,7 +10,6 @@ from django.contrib import messages
 from django.contrib.auth import views
 from django.contrib.auth.forms import AuthenticationForm
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
 from django.urls import reverse_lazy
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
@@ -18,7 +18,8 @@ from django.views.decorators.http import require_http_methods
 from agentflow.accounts.passwords import link_tokens, mail_link_to_address, require_ours
 from agentflow.accounts.roles import User, owns_users
 from agentflow.machine.errors import Forbidden
-from agentflow.pages.views import open_page, page, refused
+from agentflow.pages.forms import Done, cleaned, handle
+from agentflow.pages.views import Request, live, open_page, page, refused
 from agentflow.records import audit
 
 
@@ -50,7 +51,7 @@ class SetPassword(views.PasswordResetConfirmView):
     def get_user(self, uidb64: str) -> User:
         """Inside a host project, only an account that `adduser` has made gets its first password here."""
         user = super().get_user(uidb64)
-        return user if user and (owns_users() or not user.has_usable_password()) else None
+        return user if user and user.is_active and (owns_users() or not user.has_usable_password()) else None
 
     def form_valid(self, form: Any) -> HttpResponse:
         _password_set(form.user)
@@ -79,18 +80,27 @@ change_password = page(ChangePassword.as_view())
 
 @open_page
 @require_http_methods(["GET", "HEAD", "POST"])
-def reset_password(request: HttpRequest) -> HttpResponse:
+def reset_password(request: Request) -> HttpResponse:
     """The answer is the same whether or not anybody has that address."""
     require_ours()
     if not getattr(settings, "AGENTFLOW_PASSWORD_RESET", True):
         raise Forbidden(_("Ask an admin for a link that sets your password."))
     form = AddressForm(request.POST or None)
-    if form.is_valid():
-        mail_link_to_address(form.cleaned_data["email"])
-    return render(request, "agentflow/account/reset_password.html", {"form": form})
+
+    def send() -> Done:
+        mail_link_to_address(cleaned(form)["email"])
+        return Done(
+            message=_(
+                "If an active account has that address, it is sent a link, at most once in five minutes."
+            )
+        )
+
+    return handle(
+        request, send, lambda: live(request, "agentflow/account/reset_password.html", {"form": form})
+    )
 
 
-@open_page
+@partial(open_page, checks_csrf=False)
 def locked_out(request: HttpRequest, *_ignored: object) -> HttpResponse:
     minutes = {"minutes": settings.AXES_COOLOFF_TIME.total_seconds() // 60}
     why = _("Too many wrong passwords were tried. Wait %(minutes)d minutes, or set a new password.") % minutes

@@ -28,3 +28,7 @@ def on_threads(threads: Iterable[str], senders: Iterable[Any]) -> QuerySet[Outsi
         by_sender[sender].append(ref)
     theirs = (Q(sender=sender, trace_ref__in=refs) for sender, refs in by_sender.items())
     return OutsideSpan.objects.filter(reduce(or_, theirs, Q(pk__in=[])), thread="")
+
+
+def save_new(spans: list[OutsideSpan]) -> None:
+    OutsideSpan.objects.bulk_create(spans, batch_size=500, ignore_conflicts=True)

@@ -5,104 +5,101 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
-from django.core.paginator import Paginator
-from django.db.models import Q, QuerySet, prefetch_related_objects
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.db.models import Q
+from django.http import HttpResponse
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_http_methods, require_safe
 
-from agentflow.accounts.access import Right, require
-from agentflow.accounts.roles import User
+from agentflow.accounts.rights import Right
 from agentflow.machine import events
-from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Invalid, Refused, TooLarge
+from agentflow.pages.forms import Done, handle
+from agentflow.pages.paging import PAGE_SIZE, paged
+from agentflow.pages.search import matching
 from agentflow.pages.splitting import is_long
-from agentflow.pages.views import live, page, status_of
-from approvals.audience import readable_requests, waiting_count, waiting_for
+from agentflow.pages.views import Request, live, page
+from approvals.approval_preview import outlook
+from approvals.audience import MOST_URGENT_FIRST, decisions_by, readable_requests, waiting_count, waiting_for
 from approvals.decisions import decide, require_reason
-from approvals.models import ApprovalRequest, Decision
-from approvals.pages import decision_page
-from approvals.pages.approval_preview import outlook
-
-PAGE_SIZE, PAGES_AHEAD = 50, 19
-MAX_WORDS = 10
+from approvals.pages.decision_form import comment_in, confirmation
 
 
 @page
 @require_safe
-def inbox(request: HttpRequest) -> HttpResponse:
-    require(request.user, Right.DECIDE)
-    waiting = _page(request, waiting_for(request.user).filter(_matching(request)).defer("subject"))
-    prefetch_related_objects(waiting.object_list, "handovers__by")
-    return live(request, "agentflow/approvals/inbox.html", {"page": waiting})
-
-
-@page
-@require_safe
-def decided(request: HttpRequest) -> HttpResponse:
-    user: User = request.user
-    require(user, Right.DECIDE)
-    votes = Decision.objects.filter(_matching(request, "request__"), by=user).select_related(
-        "request__task__workflow"
+def inbox(request: Request) -> HttpResponse:
+    request.actor.require(Right.DECIDE)
+    waiting = (
+        waiting_for(request.actor).filter(_search(request)).defer("subject").prefetch_related("handovers__by")
     )
-    newest_first = votes.defer("request__subject", "request__task__base").order_by("-id")
-    return render(request, "agentflow/approvals/decided.html", {"page": _page(request, newest_first)})
+    return live(
+        request, "agentflow/approvals/inbox.html", {"page": paged(request, waiting, MOST_URGENT_FIRST)}
+    )
 
 
 @page
 @require_safe
-def count(request: HttpRequest) -> HttpResponse:
-    require(request.user, Right.DECIDE)
-    return HttpResponse(waiting_count(request.user))
+def decided(request: Request) -> HttpResponse:
+    votes = decisions_by(request.actor).filter(_search(request, "request__"))
+    votes = votes.select_related("request__task__workflow").defer("request__subject", "request__task__base")
+    return live(request, "agentflow/approvals/decided.html", {"page": paged(request, votes, "-id")})
+
+
+@page
+@require_safe
+def count(request: Request) -> HttpResponse:
+    request.actor.require(Right.DECIDE)
+    return HttpResponse(waiting_count(request.actor))
 
 
 @page
 @require_http_methods(["GET", "HEAD", "POST"])
-def several(request: HttpRequest) -> HttpResponse:
+def several(request: Request) -> HttpResponse:
     """GET shows each subject. POST decides each by the digest shown, and one refusal stops no other."""
-    require(request.user, Right.DECIDE)
+    actor = request.actor
+    actor.require(Right.DECIDE)
     ticked = request.POST.getlist("item") if request.method == "POST" else request.GET.getlist("item")
     if len(ticked) > PAGE_SIZE:
         raise TooLarge(_("At most %(limit)d requests can be decided at once.") % {"limit": PAGE_SIZE})
     digests = dict(_read(ticked))
-    context: dict[str, Any] = {}
-    if request.method == "POST":
-        try:
-            context["results"] = _decide_each(request, digests)
-        except Invalid as refusal:
-            context["refusal"] = refusal
-    chosen = (
-        waiting_for(request.user)
-        .filter(pk__in=digests)
-        .prefetch_related("decisions__by", "decisions__delegate")
-    )
-    waiting = [approval for approval in chosen if not approval.is_question]
-    short = [(a, outlook(a)) for a in waiting if not is_long(a.subject)]
-    context["items"] = [
-        (a, ahead, digests[a.pk] not in ("", a.digest)) for a, ahead in short if not ahead.long_arguments
-    ]
-    context["too_long"] = [a for a in waiting if not any(a is item[0] for item in context["items"])]
-    context["may_reject"] = all(events.REJECT in approval.offered for approval in waiting)
-    status = status_of(context["refusal"]) if "refusal" in context else 200
-    return render(request, "agentflow/approvals/several.html", context, status=status)
+    # Those that the page showed. Any that was left unticked is shown again.
+    shown = dict(_read(request.POST.getlist("shown")[:PAGE_SIZE])) | digests
+
+    def show(done: Done | None = None) -> HttpResponse:
+        chosen = (
+            waiting_for(actor).filter(pk__in=shown).prefetch_related("decisions__by", "decisions__delegate")
+        )
+        waiting = [approval for approval in chosen if not approval.is_question]
+        short = [(each, outlook(each)) for each in waiting if not is_long(each.subject)]
+        items = [
+            (each, ahead, shown[each.pk] not in ("", each.digest), each.pk in digests)
+            for each, ahead in short
+            if not ahead.long_arguments
+        ]
+        context = {
+            "results": done and done.detail,
+            "items": items,
+            "too_long": [each for each in waiting if not any(each is item[0] for item in items)],
+            "may_reject": all(events.REJECT in approval.offered for approval in waiting),
+        }
+        return live(request, "agentflow/approvals/several.html", context)
+
+    return handle(request, lambda: Done(detail=_decide_each(request, digests)), show, finish=show)
 
 
-def _decide_each(
-    request: HttpRequest, digests: dict[UUID, str]
-) -> list[tuple[ApprovalRequest | None, bool, str]]:
-    act, comment = request.POST.get("decision", ""), decision_page.comment_in(request)
+def _decide_each(request: Request, digests: dict[UUID, str]) -> list[dict[str, Any]]:
+    act, comment = request.POST.get("decision", ""), comment_in(request.POST)
+    if not digests:
+        raise Invalid(_("Select some requests first."))
     require_reason(act, comment)
-    readable = readable_requests(request.user).defer("subject").in_bulk(digests)
-    results = []
+    readable = readable_requests(request.actor).defer("subject").in_bulk(digests)
+    results: list[dict[str, Any]] = []
     for pk, digest in digests.items():
         try:
-            words = decision_page.confirmation(
-                decide(pk, act, by=request.user, digest=digest, comment=comment)
-            )
-            results.append((readable.get(pk), True, words))
+            decided = decide(pk, act, by=request.actor, digest=digest, comment=comment)
+            results.append({"is_done": True, "words": confirmation(decided)})
         except Refused as refusal:
-            results.append((readable.get(pk), False, str(refusal)))
+            title = readable[pk].heading if pk in readable else ""
+            results.append({"is_done": False, "words": str(refusal), "id": str(pk), "title": title})
     return results
 
 
@@ -113,20 +110,7 @@ def _read(ticked: list[str]) -> Iterator[tuple[UUID, str]]:
             yield UUID(pk), digest
 
 
-def _matching(request: HttpRequest, via: str = "") -> Q:
-    """Each word must be somewhere in the title, thread id, workflow or requester."""
-    user: User = request.user
-    places = ("title", "task__thread_id", "task__workflow__name", f"task__requester__{user.USERNAME_FIELD}")
-    words = storable_text(request.GET.get("q", "")).split()[:MAX_WORDS]
-    return Q(*(Q.create([(f"{via}{place}__icontains", word) for place in places], Q.OR) for word in words))
-
-
-def _page(request: HttpRequest, rows: QuerySet[Any]) -> Any:
-    """Rows are counted only a few pages past the one that is wanted."""
-    wanted = request.GET.get("page", "")
-    number = int(wanted) if wanted.isdecimal() and len(wanted) < 7 else 1
-    pages, most = Paginator(rows, PAGE_SIZE), (number + PAGES_AHEAD) * PAGE_SIZE
-    vars(pages)["count"] = count = rows.order_by().values("pk")[:most].count()
-    shown: Any = pages.get_page(number)
-    shown.object_list, shown.total = list(shown.object_list), f"{pages.num_pages}{'+' * (count == most)}"
-    return shown
+def _search(request: Request, via: str = "") -> Q:
+    requester = f"task__requester__{request.actor.user.USERNAME_FIELD}"
+    places = ("title", "task__thread_id", "task__workflow__name", requester)
+    return matching(request.GET.get("q", ""), *(via + place for place in places))

@@ -4,27 +4,27 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import wraps
 from typing import Any
-from urllib.parse import urlencode
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
 from django.urls import reverse
 from django.utils.translation import gettext as _
-from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods, require_safe
 
+from agentflow.accounts.actor import Actor, Route
 from agentflow.accounts.locales import reading_as
 from agentflow.machine.data.values import sha256
 from agentflow.machine.errors import Conflict, Forbidden, Refused
 from agentflow.pages import files, inputs
-from agentflow.pages.views import View, open_page, refused, status_of
+from agentflow.pages.forms import Done, handle
+from agentflow.pages.views import Request, View, live, open_page, refused, sign_in_url
 from agentflow.records.clock import database_now
-from approvals import codes, links, policy
+from approvals import codes, links, outcomes, policy
 from approvals.decisions import OUTCOMES
 from approvals.models import Link
-from approvals.pages import decision_page
-from approvals.policy import Caller
+from approvals.pages import decision_form, decision_page
 
 _PRIVATE = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "X-Robots-Tag": "noindex"}
 
@@ -33,15 +33,19 @@ def with_link(view: Callable[..., HttpResponse], for_strangers: Callable[..., Ht
     """Hands `view` a link that still works, in its owner's browser. Any other gets `for_strangers`."""
 
     @wraps(view)
-    def followed(request: HttpRequest, token: str, **route: Any) -> HttpResponse:
+    def followed(request: Request, token: str, **route: Any) -> HttpResponse:
         link = links.find(token)
         is_owner = request.user == link.user or codes.is_known(
             link, request.COOKIES.get(_cookie_name(link), "")
         )
         with reading_as(link.user, request):
             try:
-                _require_usable(request, link, is_owner)
+                _require_same_person(request, link)
+                if not is_owner:
+                    _require_live_for_stranger(link)
                 response = view(request, link, **route) if is_owner else for_strangers(request, link)
+                if isinstance(response, TemplateResponse):
+                    response.render()
             except Refused as refusal:
                 about = link.request if is_owner and isinstance(refusal, Conflict) else None
                 response = refused(request, refusal, about=about, sign_in=_sign_in_url(request, link))
@@ -49,53 +53,73 @@ def with_link(view: Callable[..., HttpResponse], for_strangers: Callable[..., Ht
             response[name] = value
         return response
 
-    return open_page(followed)
+    # Django's CSRF check needs an Origin, which `no-referrer` withholds. `_require_same_person` stands in.
+    return open_page(followed, checks_csrf=False)
 
 
-def _decide(request: HttpRequest, link: Link) -> HttpResponse:
-    caller = Caller(link.user, link)
-    if request.method != "POST":
-        return decision_page.show(request, caller, link.request)
-    if "digest" not in request.POST:  # The code's form, sent twice or from a second tab.
-        return redirect(request.path)
-    try:
-        words = decision_page.submit(request, caller, link.request)
-    except Refused as refusal:
+def _decide(request: Request, link: Link) -> HttpResponse:
+    actor = Actor(link.user, Route.LINK, link)
+
+    def decide() -> Done:
+        _require_live(link)
+        return Done(message=decision_form.submit(request.POST, actor, link.request))
+
+    def show() -> HttpResponse:
         link.refresh_from_db()
-        _require_usable(request, link, is_owner=True)
-        return decision_page.show(request, caller, link.request, refusal)
-    return render(request, "agentflow/approvals/thanks.html", {"words": words})
+        if link.is_used and request.method != "POST":
+            policy.require_owner(link)
+            return thank(Done())
+        _require_live(link)
+        return decision_page.show(request, actor, link.request)
+
+    def thank(done: Done) -> HttpResponse:
+        link.refresh_from_db()
+        approval = link.request
+        context = {
+            "words": done.message,
+            "approval": approval,
+            "vote": approval.decisions.filter(by=link.user).last(),
+            "still_needed": outcomes.still_needed(approval),
+            "newer": policy.noting_successor(approval, "").strip(),
+        }
+        return live(request, "agentflow/approvals/thanks.html", context)
+
+    if request.method == "POST" and "digest" not in request.POST:
+        return redirect(request.path)  # The code's form, sent twice or from a second tab.
+    return handle(request, decide, show, finish=thank)
 
 
-def _ask_for_code(request: HttpRequest, link: Link) -> HttpResponse:
+def _ask_for_code(request: Request, link: Link) -> HttpResponse:
     """It shows nothing of the request, nor whose link this is."""
-    codes.require_tries_left(link)
-    refusal = None
-    try:
+
+    def act() -> Done:
         if "code" in request.POST:
-            return _remembered(request, link, codes.redeem(link, request.POST["code"]))
+            return Done(request.path, detail=codes.redeem(link, request.POST["code"]))
         if "digest" in request.POST:
             raise Forbidden(_("Nothing was decided, because we do not know this browser."))
-        if request.method == "POST":
-            codes.mail_code(link)
-            return redirect(f"{request.path}?sent")
-    except Refused as refused_with:
-        refusal = refused_with
+        codes.mail_code(link)
+        return Done(f"{request.path}?sent")
+
+    def show() -> HttpResponse:
         link.refresh_from_db()
         codes.require_tries_left(link)
-    context = {
-        "refusal": refusal,
-        "typed": inputs.typed(request.POST),
-        "has_code": bool(refusal or "sent" in request.GET) and codes.has_live_code(link, database_now()),
-        "days": codes.BROWSER_DAYS,
-        "sign_in": _sign_in_url(request, link),
-    }
-    return render(
-        request, "agentflow/approvals/code.html", context, status=status_of(refusal) if refusal else 200
-    )
+        has_asked = request.method == "POST" or "sent" in request.GET
+        context = {
+            "typed": inputs.typed(request.POST),
+            "has_code": has_asked and codes.has_live_code(link, database_now()),
+            "days": codes.BROWSER_DAYS,
+            "sign_in": _sign_in_url(request, link),
+        }
+        return live(request, "agentflow/approvals/code.html", context)
+
+    def finish(done: Done) -> HttpResponse:
+        return _remembered(request, link, done.detail) if done.detail else redirect(done.url)
+
+    return handle(request, act, show, finish)
 
 
 def _serve_file(request: HttpRequest, link: Link, sha256: str, number: int | None = None) -> HttpResponse:
+    _require_live(link)
     return files.serve(link.request.subject, sha256, number)
 
 
@@ -103,12 +127,11 @@ def _refuse_file(request: HttpRequest, link: Link) -> HttpResponse:
     raise Forbidden(_("Open the link in the mail first."))
 
 
-# Django's CSRF check needs an Origin, which `no-referrer` withholds. `_require_usable` stands in for it.
-decision = csrf_exempt(require_http_methods(["GET", "HEAD", "POST"])(with_link(_decide, _ask_for_code)))
+decision = require_http_methods(["GET", "HEAD", "POST"])(with_link(_decide, _ask_for_code))
 file = require_safe(with_link(_serve_file, _refuse_file))
 
 
-def _require_usable(request: HttpRequest, link: Link, is_owner: bool) -> None:
+def _require_same_person(request: HttpRequest, link: Link) -> None:
     # Whoever holds a forwarded link must not be able to post from a page of theirs in its owner's browser.
     if request.method == "POST" and request.headers.get("Sec-Fetch-Site", "none") not in (
         "same-origin",
@@ -118,8 +141,16 @@ def _require_usable(request: HttpRequest, link: Link, is_owner: bool) -> None:
     if request.user.is_authenticated and request.user != link.user:
         names = {"owner": link.user.get_username(), "reader": request.user.get_username()}
         raise Forbidden(_("This link was sent to %(owner)s, and you are signed in as %(reader)s.") % names)
-    if not is_owner and link.request.status in OUTCOMES.values():
+
+
+def _require_live_for_stranger(link: Link) -> None:
+    """They learn that it is closed, but not how or by whom."""
+    if link.request.status in OUTCOMES.values():
         raise Conflict(policy.noting_successor(link.request, _("This request has already been decided.")))
+    _require_live(link)
+
+
+def _require_live(link: Link) -> None:
     policy.require_live(link, link.request, database_now())
 
 
@@ -143,5 +174,6 @@ def _cookie_name(link: Link) -> str:
 
 
 def _sign_in_url(request: HttpRequest, link: Link) -> str:
-    there = urlencode({"next": reverse("agentflow:decision", args=[link.request_id])})
-    return "" if request.user.is_authenticated else f"{reverse('agentflow:sign-in')}?{there}"
+    """Either way, it leads to the request."""
+    there = reverse("agentflow:decision", args=[link.request_id])
+    return there if request.user.is_authenticated else sign_in_url(there)

@@ -2,36 +2,34 @@
 
 from uuid import UUID
 
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpResponse
+from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 
-from agentflow.machine.errors import Refused
 from agentflow.pages import files
-from agentflow.pages.views import page
+from agentflow.pages.forms import Done, handle
+from agentflow.pages.views import Request, page
 from approvals import policy
 from approvals.audience import readable_request
-from approvals.pages import decision_page
-from approvals.policy import Caller
+from approvals.pages import decision_form, decision_page
 
 
 @page
 @require_http_methods(["GET", "HEAD", "POST"])
-def decision(request: HttpRequest, approval_id: UUID) -> HttpResponse:
-    caller = Caller(request.user)
-    approval = readable_request(request.user, approval_id)
-    if request.method != "POST":
-        return decision_page.show(request, caller, approval)
-    try:
-        messages.success(request, decision_page.submit(request, caller, approval))
-    except Refused as refusal:
-        approval.refresh_from_db()
-        return decision_page.show(request, caller, approval, refusal)
-    return redirect("agentflow:inbox" if request.POST.get("decision") == policy.HAND_OVER else request.path)
+def decision(request: Request, approval_id: UUID) -> HttpResponse:
+    actor = request.actor
+
+    def decide() -> Done:
+        words = decision_form.submit(request.POST, actor, readable_request(actor, approval_id))
+        is_handed_on = request.POST.get("decision") == policy.HAND_OVER
+        return Done(reverse("agentflow:inbox") if is_handed_on else request.path, words)
+
+    return handle(
+        request, decide, lambda: decision_page.show(request, actor, readable_request(actor, approval_id))
+    )
 
 
 @page
 @require_safe
-def file(request: HttpRequest, approval_id: UUID, sha256: str, number: int | None = None) -> HttpResponse:
-    return files.serve(readable_request(request.user, approval_id).subject, sha256, number)
+def file(request: Request, approval_id: UUID, sha256: str, number: int | None = None) -> HttpResponse:
+    return files.serve(readable_request(request.actor, approval_id).subject, sha256, number)

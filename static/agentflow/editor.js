@@ -22,6 +22,4 @@ if (editor) {
   editor.addEventListener("htmx:beforeRequest", () => (sent = typed));
   editor.addEventListener("htmx:beforeSwap", ({ detail }) => (detail.shouldSwap &&= sent === typed));
 
-  editor.addEventListener("submit", () => delete editor.dataset.unsaved);
-  addEventListener("beforeunload", (event) => "unsaved" in editor.dataset && event.preventDefault());
 }

@@ -1,10 +1,53 @@
-// The approve button says so when it would approve something other than what is shown.
-document.querySelector("[data-edits]")?.addEventListener("input", ({ currentTarget: edits }) => {
-  const button = document.querySelector("[data-when-edited]");
-  button.dataset.untouched ??= button.textContent;
-  const edited = edits.dataset.edits === "made" || [...edits.querySelectorAll("input, textarea")].some(isTouched);
-  button.textContent = edited ? button.dataset.whenEdited : button.dataset.untouched;
+// Signing in again, in any tab, changes the CSRF token. A form that was open before takes the new one.
+function freshToken() {
+  const name = document.querySelector("meta[name=csrf-cookie]").content;
+  return document.cookie.split("; ").find((cookie) => cookie.startsWith(`${name}=`))?.slice(name.length + 1);
+}
+document.addEventListener("htmx:configRequest", ({ detail: { formData } }) => {
+  if (formData.has("csrfmiddlewaretoken") && freshToken()) formData.set("csrfmiddlewaretoken", freshToken());
 });
+
+let sentForm = null;
+document.addEventListener("submit", (event) => {
+  const { target: form, submitter } = event;
+  if (submitter?.dataset.needsTick && !form.querySelector(":checked")) {
+    event.preventDefault();
+    submitter.setCustomValidity(submitter.dataset.needsTick);
+    submitter.reportValidity();
+    return;
+  }
+  const token = form.elements.csrfmiddlewaretoken;
+  if (token) token.value = freshToken() ?? token.value;
+  sentForm = form.matches("[hx-boost]") ? null : form;
+}, true);
+document.addEventListener("change", ({ target }) => {
+  for (const button of target.form?.querySelectorAll("[data-needs-tick]") ?? []) button.setCustomValidity("");
+});
+
+// Leaving a page asks first, if that would lose something that was written there.
+addEventListener("beforeunload", (event) => {
+  const hasWork = (form) =>
+    "unsaved" in form.dataset || [...form.querySelectorAll("textarea, [data-stored]")].some(isTouched);
+  if ([...document.forms].some((form) => form !== sentForm && hasWork(form))) event.preventDefault();
+});
+
+// The approve button says so when it would approve something other than what is shown.
+document.addEventListener("input", ({ target }) => {
+  const differs = (control) => (control.type !== "radio" || control.checked) && control.value !== control.dataset.stored;
+  const controls = target.closest("[data-edits]")?.querySelectorAll("[data-stored]");
+  if (!controls) return;
+  const edited = [...controls].some(differs);
+  for (const part of target.form.querySelectorAll("[data-if-edited]")) part.hidden = !edited;
+  for (const part of target.form.querySelectorAll("[data-unless-edited]")) part.hidden = edited;
+});
+
+// A form that is sent in place shows its refusal as a page would. Without a page for an answer, it stays.
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (detail.boosted && [403, 404, 409, 413, 422].includes(detail.xhr.status)) {
+    [detail.shouldSwap, detail.isError] = [true, false];
+  }
+});
+document.addEventListener("htmx:afterSettle", ({ detail }) => detail.boosted && document.querySelector("[data-said]")?.focus());
 
 // In a list: j and k move, x selects, / searches. No key ever decides anything.
 document.addEventListener("keydown", (event) => {

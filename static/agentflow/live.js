@@ -9,34 +9,45 @@ if (!document.cookie.includes("agentflow_zone=") && document.body.dataset.zone =
 document.cookie = `agentflow_zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}; path=/; samesite=lax; max-age=31536000`;
 
 // htmx ignores a request that fails, and a page that has stopped updating must say so.
-const failing = new Set();
+const failing = new Map();
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
   const { status } = detail.xhr;
-  const path = detail.pathInfo.requestPath;
-  if (status > 0 && status < 400) failing.delete(path);
-  else failing.add(path);
+  const source = `${detail.requestConfig.verb} ${detail.pathInfo.requestPath}`;
+  if (detail.successful) failing.delete(source);
+  else failing.set(source, { status, when: detail.boosted ? "sending" : "polling" });
+  if (detail.successful && detail.boosted) failing.clear();
+  // Once anything gets through, the session is back.
+  for (const [key, each] of failing) if (detail.successful && each.status === 401) failing.delete(key);
   const notice = document.getElementById("offline");
-  if (failing.has(path)) notice.lastElementChild.textContent = status ? `(HTTP ${status})` : "";
-  notice.querySelector("a").hidden = status !== 401;
-  notice.hidden = !failing.size;
+  const failures = [...failing.values()];
+  const shown = failures.find((each) => each.when === "sending") ?? failures.at(-1);
+  notice.hidden = !shown;
+  if (!shown) return;
+  for (const part of notice.querySelectorAll("[data-when]")) part.hidden = part.dataset.when !== shown.when;
+  notice.lastElementChild.textContent = shown.status ? `(HTTP ${shown.status})` : "";
+  notice.querySelector("a").hidden = shown.status !== 401;
 });
 
 // Polling never replaces a form that is in use.
 const isTouched = (control) =>
   ["checkbox", "radio"].includes(control.type) ? control.checked !== control.defaultChecked : control.value !== control.defaultValue;
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  const polled = detail.requestConfig.elt.getAttribute("hx-trigger")?.startsWith("every");
-  if (polled && [...detail.target.querySelectorAll("input, textarea")].some(isTouched)) detail.shouldSwap = false;
+  const polled = detail.requestConfig.elt.getAttribute("hx-trigger")?.includes("every");
+  if (!polled || !detail.shouldSwap || !detail.target.querySelector("*")) return;
   // Nor does it take the keyboard's place away, which htmx can restore only by an id.
   const focus = document.activeElement;
-  if (polled && !focus.id && focus.matches(":focus-visible") && detail.target.contains(focus)) detail.shouldSwap = false;
+  const holdsFocus = !focus.id && focus.matches(":focus-visible") && detail.target.contains(focus);
+  detail.shouldSwap = !holdsFocus && ![...detail.target.querySelectorAll("input, textarea")].some(isTouched);
+  document.getElementById("paused").hidden = detail.shouldSwap;
 });
 
 // The number of waiting requests also shows in the tab.
-const title = document.title;
+let counted = "";
 function showCount() {
   const count = document.getElementById("waiting")?.textContent.replace(/^0$/, "");
-  document.title = count ? `(${count}) ${title}` : title;
+  const title = document.title.startsWith(counted) ? document.title.slice(counted.length) : document.title;
+  counted = count ? `(${count}) ` : "";
+  document.title = counted + title;
 }
-document.addEventListener("htmx:afterSwap", showCount);
+document.addEventListener("htmx:afterSettle", showCount);
 showCount();

@@ -49,10 +49,10 @@ def test_a_reset_link_works_once_lifts_the_lock_and_reveals_no_addresses(sign_in
     for _ in range(5):
         sign_in("wrong")
     answers = [
-        client.post("/reset-password/", {"email": email}).text
+        client.post("/reset-password/", {"email": email}, follow=True).text
         for email in ("APPROVER@example.com",) * 2 + ("nobody@example.com",)
     ]
-    assert all("a link is on its way" in answer for answer in answers)
+    assert all("it is sent a link" in answer for answer in answers)
     path, landed = follow_mailed_link(client, mailoutbox, "another horse")
     assert landed.request["PATH_INFO"] == "/inbox/"
     client.logout()

@@ -71,6 +71,7 @@ PAGES = {
     **{f"GET tasks/<thread_id>/{part}": READERS for part in TASK_PARTS},
     **{f"GET POST tasks/<thread_id>/{verb}/": "operator" for verb in COMMANDS},
     "GET POST start/": "agent operator",
+    "GET batches/": "operator auditor",
     "POST batches/": "operator",
     "GET batches/<batch_id>/": "operator auditor",
     "POST batches/<batch_id>/": "operator",
@@ -216,7 +217,7 @@ def test_every_form_that_a_cookie_authorises_needs_a_csrf_token(visit):
     for method, route, who, body in expected():
         if method == "POST" and not route.startswith(("api/", "links/")):
             response = visit(min(who), method, route, body, csrf=True)
-            assert (route, response.status_code, "The form is out of date" in response.text) == (
+            assert (route, response.status_code, "Nothing was done. Go back" in response.text) == (
                 route,
                 403,
                 True,

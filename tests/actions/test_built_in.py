@@ -238,5 +238,5 @@ def test_a_long_subject_is_sent_whole_or_refused(call, mailbox):
     subject = "Ünïcode and more words " * 30 + "the end"
     call("send_email", "email_sent", to=["a@example.com"], subject=subject, body="Text")
     assert [mail["Subject"].strip() for mail in mailbox.messages().values()] == [subject]
-    with pytest.raises(Invalid, match="at most 900 characters"):
+    with pytest.raises(Invalid, match="Characters allowed: 900"):
         call("send_email", "email_sent", to=["a@example.com"], subject=subject * 2, body="Text")

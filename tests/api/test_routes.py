@@ -75,7 +75,7 @@ def test_a_tasks_history_comes_oldest_first(api, cast):
     ]
     assert (column("effects", "action"), column("effects", "status")) == (["generate_report"], ["done"])
     assert column("audit", "action")[:3] == ["start", "task_received", "query_completed"]
-    assert column("trace", "name") == ["query_data", "sql", "generate_report"]
+    assert column("trace", "name") == ["query_data", "sql", "generate_report", "write"]
 
 
 def test_lists_are_filtered_and_paged(api, cast):
@@ -140,3 +140,29 @@ def test_each_role_has_only_its_rights(api, cast):
 def test_a_bad_body_names_the_place_and_stores_nothing(api, cast, body, status, place):
     assert place in problem(api(cast.agent, "/tasks", body), status)
     assert not Task.objects.exists()
+
+
+def test_each_route_declares_its_answer_and_each_error_has_a_code(api, cast, client):
+    paths = client.get("/api/v1/openapi.json").json()["paths"]
+    for path, methods in paths.items():
+        for operation in methods.values():
+            answers = {status: each.get("content") for status, each in operation["responses"].items()}
+            assert (
+                path,
+                "default" in answers,
+                all(each for status, each in answers.items() if status != "204"),
+            ) == (path, True, True)
+    refusals = [
+        api(None, "/tasks"),
+        api(cast.approver, "/tasks"),
+        api(cast.agent, "/tasks/none"),
+        api(cast.agent, "/tasks", b"{"),
+        api(cast.agent, "/none"),
+    ]
+    assert [each.json()["code"] for each in refusals] == [
+        "bad_token",
+        "role_needed",
+        "not_found",
+        "bad_json",
+        "no_route",
+    ]

@@ -8,13 +8,14 @@ from django.db import connection
 from django.utils import timezone
 
 from agentflow import engine
+from agentflow.accounts.actor import Actor
 from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role
 from agentflow.engine.worker import timers as engine_timers
 from agentflow.machine.errors import Conflict, Forbidden, Invalid, NotFound
 from agentflow.records.models import Task
 from agentflow.records.prepared import Prepared
-from approvals import locking, timers
+from approvals import audience, timers
 from approvals.audience import shortfall, unsatisfiable, waiting_for
 from approvals.decisions import decide, hand_over
 from approvals.models import Decision
@@ -61,17 +62,17 @@ def test_the_policy_decides_who_may_answer_and_no_superuser_skips_it(ask, cast):
         (cast.approver, "members of finance"),
         (root, "members of finance"),
     ]:
-        assert not waiting_for(user).exists()
+        assert not waiting_for(Actor(user)).exists()
         with pytest.raises(Forbidden, match=why):
             answer(task, user)
-    assert waiting_for(cast.finance).count() == 1
+    assert waiting_for(Actor(cast.finance)).count() == 1
     assert answer(task, cast.finance).status == "approved"
     assert answer(ask("{allow_requester: true}", by=both), both).status == "approved"
 
 
 def test_a_role_taken_away_counts_at_once(ask, cast):
     task = ask()
-    assert waiting_for(cast.approver).count() == 1
+    assert waiting_for(Actor(cast.approver)).count() == 1
     cast.approver.groups.clear()
     with pytest.raises(Forbidden):
         answer(task, cast.approver)
@@ -79,7 +80,7 @@ def test_a_role_taken_away_counts_at_once(ask, cast):
 
 def test_a_quorum_takes_distinct_people_and_one_rejection_decides(ask, cast):
     task = ask("{quorum: 2}")
-    assert (answer(task, cast.approver).status, waiting_for(cast.approver).count()) == ("open", 0)
+    assert (answer(task, cast.approver).status, waiting_for(Actor(cast.approver)).count()) == ("open", 0)
     with pytest.raises(Conflict, match="counts once"):
         answer(task, cast.approver)
     answer(task, cast.finance)
@@ -208,10 +209,13 @@ def test_a_request_is_handed_only_to_somebody_eligible_and_comes_back_if_it_must
         with pytest.raises(Invalid, match="not among"):
             pass_on(task, cast.approver, to)
     pass_on(task, cast.approver, cast.finance, comment="You know them")
-    assert (waiting_for(cast.approver).count(), "> You know them" in post()["finance"].body) == (0, True)
+    assert (waiting_for(Actor(cast.approver)).count(), "> You know them" in post()["finance"].body) == (
+        0,
+        True,
+    )
     assert task.audit.get(action="hand_over").result == "finance"
     answer(task, cast.finance)
-    assert (waiting_for(cast.approver).count(), post()["approver"].subject) == (
+    assert (waiting_for(Actor(cast.approver)).count(), post()["approver"].subject) == (
         1,
         "Back with you: Approve flow",
     )
@@ -221,7 +225,7 @@ def test_a_handover_ends_when_its_recipient_loses_the_role(ask, cast):
     pass_on(ask(), cast.approver, cast.finance)
     cast.finance.groups.clear()
     timers.review()
-    assert waiting_for(cast.approver).count() == 1
+    assert waiting_for(Actor(cast.approver)).count() == 1
 
 
 @pytest.mark.parametrize(
@@ -259,8 +263,8 @@ def test_whoever_wrote_the_data_cannot_approve_it(ask, cast, client, way):
         engine.cancel(task, reason="r")
         task = engine.rerun(task, reason="r", by=both, input={"amount": 9999} if way == "rerun" else None)
     client.force_login(cast.approver)
-    is_named = "both gave this task" in client.get(f"/approvals/{open_request(task).pk}/").text
-    assert (waiting_for(both).exists(), is_named) == (way == "plain rerun", way != "plain rerun")
+    is_named = "both asked for this, or entered" in client.get(f"/approvals/{open_request(task).pk}/").text
+    assert (waiting_for(Actor(both)).exists(), is_named) == (way == "plain rerun", way != "plain rerun")
     if is_named:
         with pytest.raises(Forbidden, match="some of its data"):
             answer(task, both)
@@ -272,7 +276,7 @@ def test_somebody_whom_the_user_models_manager_hides_cannot_decide(ask, cast, mo
     monkeypatch.setattr(
         users._default_manager, "get_queryset", lambda: everybody.exclude(username="approver")
     )
-    monkeypatch.setattr(locking, "_request_and_groups", Prepared(locking._request_and_groups.build))
+    monkeypatch.setattr(audience, "_is_eligible", Prepared(audience._is_eligible.build))
     with pytest.raises(Forbidden):
         answer(task, cast.approver)
     assert answer(task, cast.finance).status == "approved"
@@ -296,7 +300,7 @@ def test_an_editor_who_becomes_eligible_only_later_must_still_vote(ask, cast):
     task = ask(f"{{editable: [amount], rules: [{rule}]}}")
     assert answer(task, boss, edits={"amount": 500}).decisions.get().decision == "edit"
     advance(601)
-    assert (run(task).status, waiting_for(boss).count()) == ("waiting", 1)
+    assert (run(task).status, waiting_for(Actor(boss)).count()) == ("waiting", 1)
     assert answer(task, boss).status == "approved"
 
 

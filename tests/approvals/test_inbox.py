@@ -1,9 +1,11 @@
 import re
+from functools import partial
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from agentflow.pages.paging import paged
 from approvals import audience
 from approvals.pages import inbox
 from approvals.requests import open_request
@@ -76,13 +78,12 @@ def test_the_number_of_queries_does_not_grow_with_the_rows(ask, cast, client, ur
 
 def test_a_long_inbox_is_counted_only_so_far_and_can_be_paged_to_its_end(ask, cast, client, monkeypatch):
     monkeypatch.setattr(audience, "MOST_COUNTED", 3)
-    monkeypatch.setattr(inbox, "PAGE_SIZE", 1)
-    monkeypatch.setattr(inbox, "PAGES_AHEAD", 1)
-    for _ in range(4):
-        ask("{}")
+    monkeypatch.setattr(inbox, "paged", partial(paged, size=1))
+    tasks = [ask("{}", deadline=deadline) for deadline in ("2h", "null", "1h", "null")]
     client.force_login(cast.approver)
     assert client.get("/inbox/count/").text == "3+"
-    shown = [
-        re.search(r"Page \d+ of [\d+]+", client.get(f"/inbox/?page={n}").text)[0] for n in ("x", 3, 4, 99)
-    ]
-    assert shown == ["Page 1 of 2+", "Page 3 of 4+", "Page 4 of 4", "Page 4 of 4"]
+    shown, cursor = [], ""
+    while cursor is not None:
+        page = client.get("/inbox/", {"cursor": cursor}).context["page"]
+        shown, cursor = [*shown, page.items[0].task], page.next
+    assert shown == [tasks[n] for n in (2, 0, 1, 3)]

@@ -2,6 +2,7 @@ import pytest
 from django.test import Client
 
 from agentflow import engine
+from agentflow.accounts.actor import Actor
 from agentflow.accounts.people import add_user, change_user
 from agentflow.accounts.roles import Role
 from agentflow.accounts.tokens import issue_token
@@ -29,9 +30,14 @@ def test_a_link_shows_on_get_and_decides_once_on_post(ask, post, stranger, confi
     assert ([page.status_code for page in shown], Decision.objects.count()) == ([200] * 3, 0)
     assert ("Pay the supplier." in shown[1].text, shown[1]["Referrer-Policy"]) == (True, "no-referrer")
     assert "Your approval is recorded" in stranger.post(path, approval(task)).text
+    used = stranger.get(path).text
+    assert ("<strong>approver</strong> approved" in used, "1 more person must approve it." in used) == (
+        True,
+        True,
+    )
     again = stranger.post(path, approval(task, decision="reject", comment="No"))
     assert (again.status_code, "works only once" in again.text) == (409, True)
-    assert Decision.objects.values_list("by__username", "by_link").get() == ("approver", True)
+    assert Decision.objects.values_list("by__username", "route").get() == ("approver", "link")
     assert "link" in task.audit.get(action="decision").details
 
 
@@ -170,5 +176,5 @@ def test_a_cancelled_task_leaves_no_item_and_no_reminder(ask, cast, post, strang
     path = post()["approver"].path
     engine.cancel(task, reason="Not needed")
     advance(601)
-    assert (waiting_for(cast.approver).count(), post()) == (0, {})
+    assert (waiting_for(Actor(cast.approver)).count(), post()) == (0, {})
     assert "This request was withdrawn." in stranger.get(path).text

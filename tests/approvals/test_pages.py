@@ -126,7 +126,8 @@ def test_a_form_that_is_left_alone_edits_nothing_and_each_control_keeps_its_type
         ("lots", "en", "Amount: Write a number"),
         ("1,250", "en", "can be read in two ways"),
         ("1.250", "es", "se puede leer de dos maneras"),
-        ("7.5", "en", "Your edit was not accepted. amount: Input should be a valid integer"),
+        ("7.5", "en", "Amount: Write a whole number, such as 1250."),
+        ("7,5", "es", "Amount: Escribe un número entero"),
     ],
 )
 def test_a_bad_edit_is_named_and_kept(ask, cast, client, typed, language, words):
@@ -175,7 +176,7 @@ def test_a_request_for_changes_reaches_the_workflow_and_the_next_page_shows_the_
     page = client.get(f"/approvals/{again.pk}/").text
     assert (context(request.task)["note"], "Mention the north" in page) == ("Mention the north", True)
     changes = page.partition('class="fields diff"')[2].partition("</section>")[0]
-    assert (request.subject["report"]["sha256"] in changes, "Recipients" in changes) == (True, False)
+    assert ("with new content" in changes, "Recipients" in changes) == (True, False)
 
 
 def test_history_shows_an_approval_and_the_rejection_after_a_rewind(cast, client, flows):
@@ -290,8 +291,8 @@ def test_what_was_typed_survives_a_lost_session_a_stale_token_and_the_wrong_butt
     form = form_of(client.get(url)) | {"comment": "See my amount", "edit:amount": "3000"}
     pages = {
         "Edits go only with an approval": client.post(url, form | {"decision": "reject"}),
-        "session had ended": Client().post(url, form),
-        "out of date": Client(enforce_csrf_checks=True).post(url, form),
+        "session has ended": Client().post(url, form, headers={"Origin": "http://testserver"}),
+        "reload the page": Client(enforce_csrf_checks=True).post(url, form),
     }
     for cause, page in pages.items():
         assert all(words in page.text for words in (cause, "See my amount", "3000"))

@@ -21,7 +21,7 @@ def test_400_tasks_failed_by_one_outage_take_one_action(operator, worker, provid
     url = operator.post(
         "/batches/", {"command": "retry", "scope": "all", "filter": "view=failed&cause=error"}
     ).url
-    assert "400 of flow, failed in WORK with error" in words(operator.get(url))
+    assert "400 tasks of flow failed in WORK (error)" in words(operator.get(url))
     assert [operator.post(url, {"reason": reason}).status_code for reason in ("", "It is back", "Again")] == [
         422,
         302,
@@ -57,7 +57,7 @@ def test_a_batch_does_what_was_previewed_and_gives_a_result_for_each_task(operat
     assert all(
         line in results
         for line in (
-            "sameCancelledDone",
+            "sameCancelledGiven",
             "movedCompletedRefusedThe task has moved on",
             "endedCompletedRefusedOnly a task",
         )
@@ -68,7 +68,10 @@ def test_a_batch_does_what_was_previewed_and_gives_a_result_for_each_task(operat
 def test_a_bulk_compensation_says_what_cannot_be_undone(operator, report):
     report("a", {}), report("b", {})
     preview = words(operator.post("/batches/", {"command": "compensate", "scope": "all"}, follow=True))
-    assert "2 of send_report Cannot be undone 2 of generate_report" in preview
+    assert (
+        "send_report has run 2 times. Cannot be undone generate_report has run 2 times. Its undo: Withdraw"
+        in preview
+    )
 
 
 def test_the_api_has_the_same(api, cast, flows, monkeypatch):
@@ -106,4 +109,9 @@ def test_the_api_has_the_same(api, cast, flows, monkeypatch):
 @pytest.mark.parametrize("form", [{"command": "retry"}, {"command": "explode", "scope": "all"}])
 def test_an_empty_selection_or_an_unknown_command_is_refused(operator, report, form):
     report("t")
-    assert operator.post("/batches/", form).status_code == 422
+    back = operator.post("/batches/", form | {"filter": "workflow=report"}, follow=True)
+    assert (back.redirect_chain, 'role="alert" tabindex' in back.text) == (
+        [("/tasks/?workflow=report", 302)],
+        True,
+    )
+    assert not BatchItem.objects.exists()

@@ -50,7 +50,7 @@ def test_a_retry_runs_only_with_the_choices_that_were_previewed(operator, report
     }
     assert (
         "retry from checkpoint 2"
-        in operator.post("/tasks/t/retry/", form | {"checkpoint": 4}, headers=HTMX).text
+        in operator.post("/tasks/t/retry/", form | {"checkpoint": 4, "context": ""}, headers=HTMX).text
     )
     assert (operator.post("/tasks/t/retry/", form).status_code, thread.task.sequence) == (409, 5)
     preview = operator.post("/tasks/t/retry/", form | {"context": '{\n"quarter": 2}'}, headers=HTMX)
@@ -66,7 +66,7 @@ def test_a_retry_runs_only_with_the_choices_that_were_previewed(operator, report
 
 def test_compensation_is_previewed_in_order_with_what_cannot_be_undone(operator, report):
     report("t", {})
-    assert "Cannot be undone send_report has no undo, and stays Undo generate_report" in words(
+    assert "Cannot be undone send_report has no undo, and stays. Report" in words(
         operator.get("/tasks/t/compensate/")
     )
     cancel = operator.get("/tasks/t/cancel/").text

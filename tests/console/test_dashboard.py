@@ -53,7 +53,7 @@ def test_it_warns_of_no_worker_stuck_mail_and_a_pause(operator, report, settings
         warning in page
         for warning in (
             "No worker is running",
-            f"Mail is stuck: {Message.objects.count()} to",
+            f"Mails that have not been delivered yet: {Message.objects.count()}.",
             "operator has paused send_report: Outage",
         )
     )

@@ -33,7 +33,7 @@ class Form(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
-        if tag in ("input", "textarea", "select") and "name" in given:
+        if tag in ("input", "textarea", "select") and "name" in given and given.get("type") != "radio":
             self.sent.appendlist(given["name"], given.get("value") or "")
             self.name = given["name"]
         self.open = tag == "textarea" or (tag == "option" and "selected" in given and "value" not in given)
@@ -152,8 +152,8 @@ def test_two_admins_cannot_overwrite_each_other(admins, url):
     assert theirs.post(second, edit, do="save", max_retries="7").status_code == 302
     review_page = first.get(f"{url}publish/").text
     refused = mine.post(first, edit, do="save", max_retries="9")
-    assert (refused.status_code, "second has saved the draft" in refused.text) == (409, True)
-    assert "<del>max_retries: 7</del><ins>max_retries: 9</ins>" in refused.text
+    assert (refused.status_code, "second has saved changes to the same" in refused.text) == (409, True)
+    assert re.search("Max retries Keep mine ?9 Take theirs ?7", words(refused))
     assert Form(refused.text).post(first, edit, do="save").status_code == 409
     Form(second.get(edit).text).post(second, edit, do="save", max_retries="8")
     seen = {
@@ -161,9 +161,8 @@ def test_two_admins_cannot_overwrite_each_other(admins, url):
         "reason": "r",
         "text": "State,Event,Next\nA,b,C",
     }
-    assert [first.post(f"{url}{verb}/", seen).status_code for verb in ("publish", "import", "discard")] == [
-        409
-    ] * 3
+    for verb in ("publish", "import", "discard"):
+        assert "second has saved the draft since" in first.post(f"{url}{verb}/", seen, follow=True).text
     assert (Draft.objects.get().document["max_retries"], current().max_retries) == ("8", 5)
 
 
@@ -277,7 +276,7 @@ def test_the_simulator_shows_which_guard_held_and_runs_nothing(admins, url):
     send(event="query_completed")
     assert "APPROVAL_PENDING is to show" in send(event="report_generated")
     send(back="")
-    assert "Send r.pdf to 1 recipient needs 1 of any approvers" in send(
+    assert "Send r.pdf to 1 recipient needs 1 approver" in send(
         event="report_generated", payload='{"report": {"name": "r.pdf"}}'
     )
     assert (
@@ -288,7 +287,7 @@ def test_the_simulator_shows_which_guard_held_and_runs_nothing(admins, url):
     assert "Row 8: retry_count &lt; 3 held" in send(event="timeout")
     last = [send(event="timeout") for _ in range(3)][-1]
     assert re.search(
-        r"FAILED, failed and recoverable.*Row 8: retry_count &lt; 3 did not holdRow 9: no guardRow 10 \(retry\): may_retry held",
+        r"FAILED, failed, and can be retried.*Row 8: retry_count &lt; 3 did not holdRow 9: no guardRow 10 \(retry\): may_retry held",
         last,
     )
     assert (

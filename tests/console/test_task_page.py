@@ -22,7 +22,6 @@ def test_the_banner_says_what_happened_why_and_what_is_safe(operator, report, ca
         "Failed in EMAIL_SENDING, and can be retried NotPerformed: down",
         "runs send_report, which has not happened yet",
         "Nobody is asked to approve again. The effect of generate_report is kept.",
-        "Recoverable, because the table allows 5 retries",
         "send_report: not performed→ error, NotPerformed",
         "approver approvedThe approval is granted",
     ):
@@ -34,9 +33,9 @@ def test_the_banner_says_what_happened_why_and_what_is_safe(operator, report, ca
 @pytest.mark.parametrize(
     ("more", "settings", "why"),
     [
-        ("", "max_retries: 0", "the table allows 0 retries"),
-        ("WORK | error | | | @failed", "", "its table ends it here"),
-        ("WORK | error | | | F\nF | retry | false | | @checkpoint", "", "no retry row of F holds (false)"),
+        ("", "max_retries: 0", "all the retries that its table allows (0)"),
+        ("WORK | error | | | @failed", "", "its table makes this failure final"),
+        ("WORK | error | | | F\nF | retry | false | | @checkpoint", "", "only while this is true: false"),
         ("WORK | error | | | WORK", "max_steps: 5", "limit of 5 steps"),
     ],
 )
@@ -48,7 +47,7 @@ def test_a_task_that_is_not_recoverable_says_why(operator, more, settings, why):
     one_step("fail", more, settings)
     run(engine.start("flow", {}, thread_id="t"))
     page = operator.get("/tasks/t/")
-    assert (why in words(page).partition("Not recoverable")[2], "?seen=" in page.text) == (True, False)
+    assert (why in words(page).partition("It cannot be retried")[2], "?seen=" in page.text) == (True, False)
 
 
 def test_polling_sends_nothing_until_something_changes_and_notices_a_lost_session(operator, report):

@@ -64,12 +64,12 @@ def test_a_redo_gets_a_new_key_and_is_paid_for_again(thread, shop):
 def test_a_correction_that_changes_a_done_effects_arguments_conflicts_until_an_operator_chooses(
     thread, shop, choice, log
 ):
-    how = {"checkpoint": 2, "context": {"n": 2}}
+    how = {"checkpoint": 2, "context": {"n": 2}, "keep_results": True}
     assert foreseen(thread, **how) == [("b", "effect_conflict")]
     thread.retry(**how)
     assert (thread.task.cause, thread.task.reason) == (
         "effect_conflict",
-        "b has already run, with another n.",
+        "b has already run. It would now get different arguments: n 2 instead of 1.",
     )
     thread.retry(effects={str(shop.b): choice})
     assert (thread.state, thread.context["n"], shop.log) == ("G", 2, log)
@@ -88,14 +88,18 @@ def test_a_changed_signature_conflicts(thread):
     b.__module__ = Shop.__module__
     action(emits="done")(b)
     thread.retry(checkpoint=2)
-    assert thread.task.reason == "b has already run, with another signature."
+    assert thread.task.reason == "b has already run. Its parameters have been changed in the code since."
 
 
 def test_a_correction_after_the_gate_does_not_run_unapproved(thread, shop):
-    assert foreseen(thread, context={"n": 2}) == [("c", "approval_required")]
-    thread.retry(context={"n": 2})
+    assert foreseen(thread, context={"n": 2}, keep_results=True) == [("c", "approval_required")]
+    assert foreseen(thread, context={"n": 2}, keep_results=True, ask_again=True) == [
+        ("G", "ask"),
+        ("c", "run"),
+    ]
+    thread.retry(context={"n": 2}, keep_results=True)
     assert (thread.task.cause, shop.log) == ("approval_required", ["a", "b"])
-    thread.retry(checkpoint=3, context={"n": 2})
+    thread.retry(checkpoint=3, context={"n": 2}, keep_results=True)
     thread.decide("approve")
     assert thread.task.effects.get(action="c", status="done").arguments == {"n": 2}
 
@@ -114,7 +118,7 @@ def test_preview_and_retry_refuse_alike_and_change_nothing(thread, shop):
         ({"checkpoint": 9}, Invalid, "from 0 to 5"),
         ({"checkpoint": 5}, Invalid, "had failed at checkpoint 5"),
         ({"effects": {shop.b: "redo"}}, Invalid, "retry from checkpoint 2"),
-        ({"effects": {shop.b: "skip"}}, Invalid, "keep or redo"),
+        ({"effects": {shop.b: "skip"}}, Invalid, "keep, redo or replace"),
         ({"effects": {"x": "keep"}}, Invalid, "not one of this task's effects"),
         ({"effects": {c: "redo"}}, Conflict, "c is not_performed"),
         ({"context": {"n": "x"}}, Invalid, r"context\.n"),

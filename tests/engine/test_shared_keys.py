@@ -24,7 +24,10 @@ def test_a_second_thread_reuses_the_effect_and_cannot_undo_or_redo_it(flows):
 def test_other_arguments_conflict_and_another_key_runs(flows):
     shop = Shop(a=KEYED)
     flows.start("flow", {"n": 1}, thread_id="first")
-    assert flows.start("flow", {"n": 2}).task.reason == "a has already run in first, with another n."
+    assert (
+        flows.start("flow", {"n": 2}).task.reason
+        == "a has already run in first. It would now get different arguments: n."
+    )
     assert (flows.start("flow", {"n": 11}).status, shop.log.count("a")) == ("completed", 2)
 
 

@@ -20,14 +20,14 @@ INPUT = {"recipients": ["a@example.com"]}
     [
         ("reprot", INPUT, {}, "no workflow 'reprot'. Did you mean 'report'"),
         ("report", [1], {}, "input must be an object, not a list"),
-        ("report", {"recipients": "a@example.com"}, {}, r"input\.recipients: Input should be a valid list"),
+        ("report", {"recipients": "a@example.com"}, {}, r"input\.recipients: This must be a list"),
         (
             "report",
             {"recipients": ["a@example.com\nBcc: b@example.com"]},
             {},
             r"input\.recipients\[0\]: .* not an email",
         ),
-        ("report", INPUT | {"quarter": "two"}, {}, r"input\.quarter: Input should be a valid integer"),
+        ("report", INPUT | {"quarter": "two"}, {}, r"input\.quarter: Write a whole number"),
         (
             "report",
             {"recipents": []},

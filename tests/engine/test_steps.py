@@ -195,7 +195,7 @@ def test_arguments_of_the_wrong_type_fail_before_any_intent():
     publish("INIT | task_received | | | W | set: {amount: \"'x'\"}\nW | done | | pay | @completed")
     task = run(engine.start("flow", {}))
     assert (task.cause, task.effects.count()) == ("error", 0)
-    assert "amount: Input should be a valid integer" in task.reason
+    assert "amount: Write a whole number" in task.reason
 
 
 def test_a_worker_that_lacks_the_action_leaves_the_task():

@@ -12,7 +12,7 @@ from tests.support.inline import run
 from tests.support.tables import publish_report
 
 
-def test_schemathesis_finds_no_server_error(server, cast, tmp_path):
+def test_schemathesis_finds_no_server_error_and_no_undeclared_answer(server, cast, tmp_path):
     publish_report()
     task = run(engine.start("report", {"recipients": ["a@example.com"]}, by=cast.agent))
     known = {
@@ -30,7 +30,7 @@ def test_schemathesis_finds_no_server_error(server, cast, tmp_path):
         )
     )
     token = issue_token(add_user("all", "all@example.com", list(Role)))
-    options = "--checks not_a_server_error --seed 1 --max-examples 12 --phases fuzzing --generation-database none --no-color --suppress-health-check all"
+    options = "--checks not_a_server_error,response_schema_conformance,status_code_conformance --seed 1 --max-examples 12 --phases fuzzing --generation-database none --no-color --suppress-health-check all"
     command = [
         Path(sys.executable).with_name("schemathesis"),
         "run",

@@ -22,7 +22,7 @@ def test_parameters_are_validated_and_a_bad_one_is_named():
 
     bound = send.signature.bind({"report": {"name": "a", "sha256": "b"}, "to": []})
     assert bound == {"report": File("a", "b"), "to": [], "schema": 3}
-    with pytest.raises(Invalid, match=r"report: Field required; to\[1\]: Input should be a valid string"):
+    with pytest.raises(Invalid, match=r"report: This must be given. to\[1\]: Write this as text"):
         send.signature.bind({"to": ["a", 2]})
     assert send.signature.json_schema()["required"] == ["report", "to"]
 

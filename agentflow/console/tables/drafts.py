@@ -1,19 +1,23 @@
-"""A workflow's one draft. Every change names the revision that its author saw."""
+"""A workflow's one draft. The editor's saves are merged. Any other change names the revision that it saw."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
 
+from django.core import signing
 from django.db import transaction
 
 from agentflow import engine
 from agentflow.accounts.roles import User
+from agentflow.console.tables.fields import as_typed
+from agentflow.console.tables.merging import Clash, Merge
 from agentflow.engine import Published
 from agentflow.machine.data.values import Data, dumps
-from agentflow.machine.errors import Conflict, TooLarge
+from agentflow.machine.errors import Conflict, Invalid, TooLarge
 from agentflow.machine.tables.formats import MAX_FILE_BYTES, Source
 from agentflow.machine.tables.program import Program
 from agentflow.machine.tables.table import MAX_ROWS, Table
-from agentflow.records.models import Draft, Workflow
+from agentflow.records.models import AuditEntry, Draft, Workflow
 from agentflow.records.models.workflow import program_of
 
 FIRST_ROWS = [
@@ -23,8 +27,17 @@ FIRST_ROWS = [
 ]
 
 
+_signer = signing.Signer(salt="agentflow.draft")
+
+
+class Clashes(Conflict):
+    def __init__(self, message: str, clashes: list[Clash]) -> None:
+        super().__init__(message)
+        self.clashes = clashes
+
+
 def draft_of(workflow: Workflow) -> Draft | None:
-    return Draft.objects.filter(workflow=workflow).first()
+    return Draft.objects.filter(workflow=workflow.pk).first()
 
 
 def current_program(workflow: Workflow) -> Program | None:
@@ -44,6 +57,49 @@ def working_document(workflow: Workflow) -> Data:
     return table.as_written() if table else {"name": workflow.name, "transitions": FIRST_ROWS}
 
 
+def starting_point(workflow: Workflow, carried: str) -> str:
+    """For the editor's form to carry, so that its save can be merged with whatever has happened since."""
+    with suppress(Invalid):
+        _read(carried)
+        return carried
+    document = working_document(workflow)
+    start = {"pk": workflow.pk, "version": str(workflow.current_id), "document": as_typed(document)}
+    return _signer.sign_object(start, compress=True)
+
+
+def workflow_at(starting_point: str, pk: int) -> Workflow | None:
+    """Stands in for a new workflow that has been discarded since, so that its editor goes on working."""
+    with suppress(Invalid):
+        if (start := _read(starting_point))["pk"] == pk:
+            return Workflow(pk=pk, name=start["document"]["name"])
+    return None
+
+
+def save_merged(
+    workflow: Workflow, document: Data, starting_point: str, choices: Mapping[str, Any], by: User
+) -> tuple[Workflow, str]:
+    """Returns the workflow that it was saved to, and what else had happened to that. Raises `Clashes`."""
+    start, mine = _read(starting_point), as_typed(document)
+    with transaction.atomic():
+        rows = Workflow.objects.select_for_update(no_key=True)
+        locked, _ = rows.get_or_create(name=workflow.name, defaults={"pk": workflow.pk})
+        draft, news = draft_of(locked), ""
+        if draft is None and str(locked.current_id) == start["version"]:
+            if as_typed(working_document(locked)) != start["document"] or workflow._state.adding:
+                news = "Somebody had discarded the draft, so your copy of it has taken its place."
+        elif (theirs := as_typed(working_document(locked))) not in (start["document"], mine):
+            merge = Merge(start["document"], mine, theirs, choices)
+            other = f"{draft.saved_by} has saved" if draft else "Somebody has published"
+            if not merge.is_settled:
+                raise Clashes(
+                    f"{other} changes to the same things. Choose which to keep, and save again.",
+                    merge.clashes,
+                )
+            mine, news = merge.document, f"{other} other changes meanwhile, and they are merged with yours."
+        save(locked, mine, revision=str(locked.revision), by=by)
+    return locked, news
+
+
 def save(workflow: Workflow, document: Data, *, revision: str, by: User) -> None:
     # Twice a file's limit, since this JSON is longer than the same table in any other format.
     if len(document["transitions"]) > MAX_ROWS or len(dumps(document)) > 2 * MAX_FILE_BYTES:
@@ -52,6 +108,21 @@ def save(workflow: Workflow, document: Data, *, revision: str, by: User) -> None
         said = {"document": document, "saved_by": by.get_username()}
         based_on = {"based_on": locked.current.number if locked.current else 0}
         Draft.objects.update_or_create(workflow=locked, defaults=said, create_defaults=said | based_on)
+
+
+def create(name: str) -> Workflow:
+    workflow, is_new = Workflow.objects.get_or_create(name=name)
+    if not is_new:
+        raise Conflict(
+            f"There is a workflow {name} already. Import into it from its own page, or choose another name."
+        )
+    return workflow
+
+
+def reasons(workflow: Workflow) -> dict[int, str]:
+    """Why each version was published, by its number."""
+    entries = AuditEntry.objects.filter(task=None, action="publish", result=workflow.name)
+    return {entry.details["version"]: entry.details.get("comment", "") for entry in entries}
 
 
 def discard(workflow: Workflow, *, revision: str) -> None:
@@ -84,12 +155,20 @@ def _changing(workflow: Workflow, revision: str) -> Iterator[Workflow]:
         if locked is None:
             raise Conflict("This workflow has been discarded since you opened the page.")
         if revision != str(locked.revision):
-            raise Conflict(
-                f"{_last_change(locked)} since you opened this page, so nothing of yours was saved."
-            )
+            raise Conflict(f"{_last_change(locked)} since you opened this page, so nothing was done.")
         locked.revision += 1
         locked.save(update_fields=["revision"])
         yield locked
+
+
+def _read(starting_point: str) -> Data:
+    try:
+        return dict(_signer.unsign_object(starting_point))
+    except signing.BadSignature:
+        raise Invalid(
+            "This page is too old to be merged with others' changes. "
+            "Save again to replace the draft with what is below."
+        ) from None
 
 
 def _last_change(workflow: Workflow) -> str:

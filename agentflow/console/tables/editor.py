@@ -2,53 +2,53 @@
 
 from typing import Any
 
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.http import HttpResponse
+from django.urls import reverse
 
 from agentflow.console import diagram
-from agentflow.console.tables import drafts, fields
-from agentflow.console.tables.review import differences, review
+from agentflow.console.tables import arguments, drafts, fields
+from agentflow.console.tables.review import review
 from agentflow.machine import events
 from agentflow.machine.actions.registration import registry
 from agentflow.machine.data.values import Data, digest
-from agentflow.machine.errors import Conflict, Refused
 from agentflow.machine.tables.findings import Finding
 from agentflow.machine.tables.table import ANY_STATE, CHECKPOINT, ENDINGS, TOOL
-from agentflow.pages.views import is_partial, status_of
+from agentflow.pages.forms import Done, handle
+from agentflow.pages.views import Request, is_partial, live
 from agentflow.records.models import Workflow
 
 MOST_FINDINGS = 50
+# By the button that was pressed, the page that follows.
+_AFTER_SAVING = {"save": ("edit", ""), "publish": ("publish", ""), "simulate": ("simulate", "?version=draft")}
 
 
-def edit(request: HttpRequest, workflow: Workflow) -> HttpResponse:
-    posted, refusal, focus = request.POST, None, None
+def edit(request: Request, workflow: Workflow) -> HttpResponse:
+    posted, verb = request.POST, request.POST.get("do", "")
     document = fields.read(posted, workflow.name) if posted else drafts.working_document(workflow)
-    revision, verb = posted.get("revision", str(workflow.revision)), posted.get("do", "")
-    if verb in ("save", "publish") and not is_partial(request):
-        try:
-            rows = [row for row in document["transitions"] if row]
-            drafts.save(workflow, document | {"transitions": rows}, revision=revision, by=request.user)
-        except Refused as refused:
-            refusal = refused
+    is_saving = verb in _AFTER_SAVING and not is_partial(request)
+    focus = _rearrange(document["transitions"], verb) if verb and not is_saving else None
+
+    def save() -> Done:
+        saved, news = drafts.save_merged(
+            workflow, document, posted.get("start", ""), posted, request.actor.user
+        )
+        route, query = _AFTER_SAVING[verb]
+        words = "The draft is saved. No task uses it until it is published." * (verb == "save")
+        return Done(reverse(f"agentflow_admin:{route}", args=[saved.pk]) + query, f"{words} {news}".strip())
+
+    def show() -> HttpResponse:
+        context: Data = _context(workflow, document) | {"focus": focus}
+        if is_partial(request):
+            # Fields are drawn again only when others are needed, so that none in use is replaced.
+            context["has_new_shape"] = posted.get("shape") != context["shape"]
+            for n, row in enumerate(context["rows"]):
+                row["has_new_action"] = posted.get(f"drawn_for.{n}", "") != row.get("action", "")
         else:
-            if verb == "publish":
-                return redirect("agentflow_admin:publish", workflow.pk)
-            messages.success(request, "The draft is saved. No task uses it until it is published.")
-            return redirect(request.path)
-    elif verb:
-        focus = _rearrange(document["transitions"], verb)
-    context: Data = _context(workflow, document) | {"revision": revision, "refusal": refusal, "focus": focus}
-    if is_partial(request):
-        # The settings are drawn again only when other states need some, so that no field in use is replaced.
-        context["has_new_shape"] = posted.get("shape") != context["shape"]
-        return render(request, "agentflow/tables/edit.html#live", context)
-    if isinstance(refusal, Conflict):
-        theirs, mine = review(drafts.working_document(workflow), None).table, context["review"].table
-        context["clash"] = {"lines": theirs and mine and differences(theirs, mine)}
-    return render(
-        request, "agentflow/tables/edit.html", context, status=status_of(refusal) if refusal else 200
-    )
+            context["start"] = drafts.starting_point(workflow, posted.get("start", ""))
+            context["revision"] = posted.get("revision", workflow.revision)
+        return live(request, "agentflow/tables/edit.html", context)
+
+    return handle(request, save, show) if is_saving else show()
 
 
 def _context(workflow: Workflow, document: Data) -> dict[str, Any]:
@@ -59,17 +59,23 @@ def _context(workflow: Workflow, document: Data) -> dict[str, Any]:
     )
     named = {row["event"] for row in document["transitions"] if "event" in row}
     numbers = {section.state: n for n, section in enumerate(sections)}
+    parameters = {name: arguments.parameters_of(registry[name]) for name in sorted(registry)}
+    rows = [
+        row | {"arguments": arguments.fields_for(row.get("action", ""), row.get("with", ""), parameters)}
+        for row in fields.grid(document)
+    ]
     return {
         "workflow": workflow,
         "draft": drafts.draft_of(workflow),
         "review": found,
         "findings": [(finding, _control(finding, numbers)) for finding in found.findings[:MOST_FINDINGS]],
         "diagram": found.sketch and diagram.draw(found.sketch),
-        "rows": fields.grid(document),
+        "rows": rows,
+        "reference": [(registry[name], registry[name].describe(), each) for name, each in parameters.items()],
         "table_fields": fields.table_fields(document),
         "guards": [*document.get("guards", {}).items(), ("", "")],
         "sections": sections,
-        "shape": digest([[section.state, section.kind] for section in sections]),
+        "shape": digest([[section.state, section.kind, section.uses] for section in sections]),
         "actions": [*sorted(registry), TOOL],
         "choices": {
             "states": [*states, ANY_STATE],
@@ -84,6 +90,8 @@ def _context(workflow: Workflow, document: Data) -> dict[str, Any]:
 def _control(finding: Finding, sections: dict[str, int]) -> str:
     """The id of the field that a finding is about."""
     match finding.path:
+        case ("transitions", int(row), "with", str(name), *_):
+            return f"with-{row}.{name}"
         case ("transitions", int(row), column, *_):
             return f"{column}-{row}"
         case ("states", str(state), *rest) if state in sections:

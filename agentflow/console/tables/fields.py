@@ -2,22 +2,25 @@
 
 import csv
 import io
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 from django.http import QueryDict
 
+from agentflow.console.tables import arguments
 from agentflow.machine import events
 from agentflow.machine.data.values import Data
 from agentflow.machine.tables.formats.cells import write_cell
 from agentflow.machine.tables.program import Kind, Program
-from agentflow.machine.tables.table import TOOL
+from agentflow.machine.tables.table import ANY_STATE, TOOL
 
 COLUMNS = ("state", "event", "guard", "action", "next", "with", "set", "notes")
 # Where an empty list differs from leaving the field empty.
 EMPTY_LIST = "[]"
+_USE_OF_EVENT = {events.ANSWERED: "ask", events.APPROVE: "gate", events.CHILDREN_COMPLETED: "children"}
 _YES_NO = (("true", "Yes"), ("false", "No"))
 
 
@@ -38,16 +41,16 @@ class Field:
 
 TABLE = (
     Field("description", "Description", is_wide=True),
-    Field("max_retries", "Most retries", "5"),
-    Field("max_steps", "Most steps", "1000"),
-    Field("backoff", "First backoff", "1s"),
+    Field("max_retries", "Retries allowed", "5"),
+    Field("max_steps", "Steps allowed", "1000"),
+    Field("backoff", "Wait before the first retry", "1s"),
     Field("secret", "Secret keys", "none", is_list=True),
     Field("for_outside", "A policy for outside agents", "No", choices=_YES_NO),
     Field("child_only", "Only a parent may start it", "No", choices=_YES_NO),
 )
 _WHO = (
     Field("groups", "Groups", "every approver", is_list=True),
-    Field("quorum", "Quorum", "1"),
+    Field("quorum", "Approvals needed", "1"),
     Field("allow_requester", "Requester may decide", "No", choices=_YES_NO),
     Field("require_login", "Needs a sign-in", "No", choices=_YES_NO),
     Field("escalate.after", "Escalate after", "never"),
@@ -56,14 +59,14 @@ _WHO = (
 STATE = (
     Field(
         "approval.title",
-        "Title, with CEL in braces",
+        "Title, with expressions in braces",
         "Approve, and the workflow's name",
         "gate",
         is_wide=True,
     ),
-    Field("ask.prompt", "Question, with CEL in braces", use="ask", is_wide=True),
+    Field("ask.prompt", "Question, with expressions in braces", use="ask", is_wide=True),
     Field("children.workflow", "Children's workflow", use="children"),
-    Field("children.each", "One for each of, in CEL", "just one", "children"),
+    Field("children.each", "One child for each item of", "just one", "children"),
     Field("children.as", "Item's key in the input", "item", "children"),
     Field("children.into", "Results' key, or {key: CEL}", "not kept", "children"),
     Field("children.with", "More input, as {key: CEL}", use="children", is_wide=True),
@@ -72,7 +75,7 @@ STATE = (
     Field("approval.editable", "Editable", "nothing", "gate", is_list=True),
     Field("approval.remind_every", "Remind every", "never", "gate"),
     *(replace(field, path=f"approval.{field.path}", use="gate") for field in _WHO),
-    Field("ask.into", "Answer's key", use="ask"),
+    Field("ask.into", "Key that gets the answer", use="ask"),
     Field("ask.groups", "Groups", "every approver", "ask", is_list=True),
     Field(
         "ask.type",
@@ -99,17 +102,35 @@ class Section:
     kind: str
     fields: list[Field]
     rules: list[list[Field]]
+    uses: list[str]
 
 
 def read(posted: QueryDict, name: str) -> Data:
     columns = zip_longest(*(map(_clean, posted.getlist(column)) for column in COLUMNS), fillvalue="")
-    rows = [{key: cell for key, cell in zip(COLUMNS, cells, strict=True) if cell} for cells in columns]
+    whole = (dict(zip(COLUMNS, cells, strict=True)) for cells in columns)
+    typed = (row | {"with": arguments.read(posted, n, row["with"])} for n, row in enumerate(whole))
+    rows = [{key: cell for key, cell in row.items() if cell} for row in typed]
     named = zip(
         map(_clean, posted.getlist("guard_name")), map(_clean, posted.getlist("guard_text")), strict=False
     )
     guards = _once([(key or "(no name)", text) for key, text in named if key or text])
     states = _once([(state, found) for state, found in _read_states(posted) if state and found])
     return {"name": name, **_read(posted, "", TABLE), "guards": guards, "transitions": rows, "states": states}
+
+
+def as_typed(document: Data) -> Data:
+    """As `read` would give it back from an untouched form, so that two documents can be compared."""
+    posted = QueryDict(mutable=True)
+    rows = [row for row in grid(document) if row]
+    for column in COLUMNS:
+        posted.setlist(column, [row.get(column, "") for row in rows])
+    posted.setlist("guard_name", list(document.get("guards", {})))
+    posted.setlist("guard_text", list(document.get("guards", {}).values()))
+    found = sections(document, None)
+    posted.setlist("settings_of", [section.state for section in found])
+    for field in chain(table_fields(document), *(chain(each.fields, *each.rules) for each in found)):
+        posted[field.name] = field.text
+    return read(posted, document["name"])
 
 
 def grid(document: Data) -> list[Data]:
@@ -126,11 +147,14 @@ def table_fields(document: Data) -> list[Field]:
 def sections(document: Data, program: Program | None) -> list[Section]:
     given, found = document.get("states", {}), list[Section]()
     known, after_gates = (program.states, _after_gates(program)) if program else ([], set())
-    for state in dict.fromkeys([*known, *given]):
-        uses, settings = (
-            _uses(program, state, after_gates) if program and state in known else set(),
-            given.get(state, {}),
-        )
+    # From the rows as typed, since one that is not finished is not in the program yet.
+    begun: dict[str, set[str]] = defaultdict(set)
+    for row in document["transitions"]:
+        if row.get("state", ANY_STATE) != ANY_STATE and row.get("event") in _USE_OF_EVENT:
+            begun[row["state"]] |= {_USE_OF_EVENT[row["event"]], "wait"}
+    for state in dict.fromkeys([*known, *begun, *given]):
+        uses = begun[state] | (_uses(program, state, after_gates) if program and state in known else set())
+        settings = given.get(state, {})
         if uses or settings:
             prefix = f"states.{len(found)}."
             rules: list[Data] = [
@@ -140,9 +164,10 @@ def sections(document: Data, program: Program | None) -> list[Section]:
             found.append(
                 Section(
                     state,
-                    program.kind(state) if program and state in known else "",
+                    program.kind(state) if program and state in known else "new" * bool(uses),
                     [field for field in _filled(settings, prefix, STATE) if field.use in uses or field.text],
                     [_filled(rule, f"{prefix}rules.{n}.", RULE) for n, rule in enumerate(rules)],
+                    sorted(uses),
                 )
             )
     return found
@@ -159,9 +184,7 @@ def _uses(program: Program, state: str, after_gates: set[str]) -> set[str]:
     uses_tools = work is not None and work.action == TOOL
     applies = {
         "wait": kind in (Kind.GATE, Kind.ASK, Kind.WAIT, Kind.CHILDREN),
-        "children": events.CHILDREN_COMPLETED in program.own_events(state),
         "gate": kind == Kind.GATE,
-        "ask": events.ANSWERED in program.own_events(state),
         "tool": uses_tools,
         "approved": state in after_gates and (uses_tools or program.starts_effects(state)),
     }

@@ -2,18 +2,18 @@
 
 from typing import Any, NamedTuple, TypeGuard
 
-from django.contrib import messages
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.http import HttpResponse
+from django.urls import reverse
 
 from agentflow.console.tables import drafts
 from agentflow.console.tables.fields import COLUMNS
 from agentflow.machine.data.values import Data
-from agentflow.machine.errors import Conflict, Invalid, Refused
+from agentflow.machine.errors import Invalid
 from agentflow.machine.tables import formats
 from agentflow.machine.tables.findings import BadTable
-from agentflow.pages.views import status_of
+from agentflow.pages.forms import Done, handle
+from agentflow.pages.views import Request, live
 from agentflow.records.models import Workflow
 
 
@@ -22,45 +22,38 @@ class _Brought(NamedTuple):
     has_settings: bool
 
 
-def bring_in(request: HttpRequest, workflow: Workflow | None = None) -> HttpResponse:
-    refusal = None
-    if request.method == "POST":
-        try:
-            return redirect("agentflow_admin:edit", _make_draft(request, workflow).pk)
-        except Refused as refused:
-            refusal = refused
+def bring_in(request: Request, workflow: Workflow | None = None) -> HttpResponse:
     context = {
         "workflow": workflow,
         "draft": workflow and drafts.draft_of(workflow),
-        "refusal": refusal,
         "suffixes": formats.SUFFIXES,
     }
-    return render(
-        request, "agentflow/tables/import.html", context, status=status_of(refusal) if refusal else 200
+    return handle(
+        request,
+        lambda: _make_draft(request, workflow),
+        lambda: live(request, "agentflow/tables/import.html", context),
     )
 
 
 @transaction.atomic
-def _make_draft(request: HttpRequest, workflow: Workflow | None) -> Workflow:
+def _make_draft(request: Request, workflow: Workflow | None) -> Done:
     name = workflow.name if workflow else request.POST.get("name", "").strip()
     brought, revision = _brought(request, name), request.POST.get("revision", "")
     if workflow is None:
         workflow, revision = _create(brought.document["name"] if brought else name), "0"
     elif brought is None:
         raise Invalid("Choose a file, or paste a table.")
-    document = drafts.working_document(workflow)
+    document, said = drafts.working_document(workflow), ""
     if brought:
         rows = brought.document["transitions"]
         document = brought.document if brought.has_settings else document | {"transitions": rows}
         kept = " That format holds rows alone, so all settings and policies are as they were."
-        said = f"{len(rows):,} rows are now the draft.{'' if brought.has_settings else kept}"
+        said = f"The draft now has these {len(rows):,} rows.{'' if brought.has_settings else kept}"
     drafts.save(workflow, document, revision=revision, by=request.user)
-    if brought:
-        messages.success(request, said)
-    return workflow
+    return Done(reverse("agentflow_admin:edit", args=[workflow.pk]), said)
 
 
-def _brought(request: HttpRequest, name: str) -> _Brought | None:
+def _brought(request: Request, name: str) -> _Brought | None:
     upload, text = request.FILES.get("file"), request.POST.get("text", "")
     if upload and text.strip():
         raise Invalid("Give either a file or pasted text, not both.")
@@ -100,9 +93,4 @@ def _fits_the_grid(rows: Any) -> TypeGuard[list[Data]]:
 def _create(name: str) -> Workflow:
     if not formats.validate({"name": name, "transitions": drafts.FIRST_ROWS}, {}).name:
         raise Invalid("Give the workflow a name.")
-    workflow, is_new = Workflow.objects.get_or_create(name=name)
-    if not is_new:
-        raise Conflict(
-            f"There is a workflow {name} already. Import into it from its own page, or choose another name."
-        )
-    return workflow
+    return drafts.create(name)

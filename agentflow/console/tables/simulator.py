@@ -3,19 +3,20 @@
 import json
 
 from django import forms
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.http import HttpResponse
 
 from agentflow.console import diagram
-from agentflow.console.commands import ObjectField
+from agentflow.console.json_field import ObjectField
 from agentflow.console.tables.versions import choose
 from agentflow.machine import events
+from agentflow.machine.actions.registration import registry
 from agentflow.machine.data.values import Data, plain_object
 from agentflow.machine.errors import Invalid, Refused
 from agentflow.machine.events import Event
 from agentflow.machine.runtime.simulation import Simulation
 from agentflow.machine.tables.findings import BadTable
-from agentflow.pages.views import status_of
+from agentflow.pages.forms import cleaned, with_refusal
+from agentflow.pages.views import Request, live
 from agentflow.records.models import Workflow
 
 MAX_EVENTS = 200
@@ -23,17 +24,19 @@ MAX_EVENTS = 200
 
 class Setup(forms.Form):
     input = ObjectField("The task's input")
-    budget = forms.FloatField(
-        label="Budget remaining", required=False, help_text="Leave it empty for no limit."
+    budget = forms.DecimalField(
+        label="Budget", min_value=0, max_digits=23, required=False, help_text="Leave it empty for no limit."
     )
 
 
 class NextEvent(forms.Form):
-    payload = ObjectField("Its data", "An action's result, an edit, an event's data, or {\"answer\": …}.")
+    payload = ObjectField(
+        "Its data", "What the action returns, an approver's edits, the event's data, or {\"answer\": …}."
+    )
     comment = forms.CharField(label="Its comment, or its error's message", required=False)
 
 
-def simulate(request: HttpRequest, workflow: Workflow) -> HttpResponse:
+def simulate(request: Request, workflow: Workflow) -> HttpResponse:
     chosen, posted = choose(request, workflow), request.POST
     if chosen.program is None or (chosen.version is None and chosen.review.errors):
         raise BadTable(*chosen.review.errors)
@@ -42,14 +45,16 @@ def simulate(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     simulation, refusal = None, None
 
     def run(steps: list[str]) -> Simulation:
-        given = setup.cleaned_data
+        given = cleaned(setup)
         return Simulation(
-            program, plain_object(given["input"] or {}, "input"), given["budget"], map(_event, steps)
+            program,
+            registry,
+            plain_object(given["input"] or {}, "input"),
+            given["budget"],
+            map(_event, steps),
         )
 
     try:
-        if not setup.is_valid():
-            raise Invalid("Mend what is marked below.")
         simulation = run(sent)
         if "event" in posted and following.is_valid() and len(sent) < MAX_EVENTS:
             step = json.dumps(following.cleaned_data | {"name": posted["event"]})
@@ -66,12 +71,10 @@ def simulate(request: HttpRequest, workflow: Workflow) -> HttpResponse:
         "following": following,
         "sent": sent,
         "simulation": simulation,
-        "refusal": refusal,
         "diagram": diagram.draw(program, [(now.state, event, now.next) for now, event in path or ()]),
     }
-    return render(
-        request, "agentflow/tables/simulate.html", context, status=status_of(refusal) if refusal else 200
-    )
+    response = live(request, "agentflow/tables/simulate.html", context)
+    return with_refusal(request, response, refusal) if refusal else response
 
 
 def _event(step: str) -> Event:
@@ -86,4 +89,4 @@ def _event(step: str) -> Event:
         raise Invalid("The earlier steps cannot be read. Start again.") from None
     if name in events.FAILURES:
         return Event(name, error_type="Simulated", error_message=comment)
-    return Event(name, {} if name == events.RETRY else data, "simulator", comment)
+    return Event(name, data, "simulator", comment)

@@ -2,24 +2,27 @@
 
 from dataclasses import dataclass
 
-from django.contrib import messages
-from django.core.paginator import Paginator
 from django.db.models import Count, Q
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.http import content_disposition_header
 
+from agentflow.accounts.rights import Right
 from agentflow.console import diagram
 from agentflow.console.tables import drafts
 from agentflow.console.tables.review import Review, differences, review
 from agentflow.engine import require_reason
 from agentflow.machine.actions.registration import registry
-from agentflow.machine.errors import Invalid, NotFound, Refused
+from agentflow.machine.errors import Invalid, NotFound
 from agentflow.machine.tables import derived
 from agentflow.machine.tables.findings import BadTable
 from agentflow.machine.tables.formats.export import FORMATS, write_yaml
 from agentflow.machine.tables.program import Program
-from agentflow.pages.views import status_of
+from agentflow.pages.forms import Done, handle
+from agentflow.pages.paging import paged
+from agentflow.pages.search import matching
+from agentflow.pages.views import Request, live
 from agentflow.records.models import Workflow, WorkflowVersion
 from agentflow.records.models.workflow import program_of
 
@@ -39,7 +42,7 @@ class Chosen:
         return f"?version={self.version.number if self.version else 'draft'}"
 
 
-def choose(request: HttpRequest, workflow: Workflow, default: str = "") -> Chosen:
+def choose(request: Request, workflow: Workflow, default: str = "") -> Chosen:
     asked, current = request.GET.get("version", default), drafts.current_program(workflow)
     if asked == "draft" or not (asked or current):
         found = review(drafts.working_document(workflow), current)
@@ -54,8 +57,8 @@ def choose(request: HttpRequest, workflow: Workflow, default: str = "") -> Chose
     return Chosen(version, program, review(program.table.as_written(), current))
 
 
-def overview(request: HttpRequest, workflow: Workflow) -> HttpResponse:
-    chosen = choose(request, workflow)
+def overview(request: Request, workflow: Workflow) -> HttpResponse:
+    chosen, reasons = choose(request, workflow), drafts.reasons(workflow)
     counted = workflow.versions.defer("definition").annotate(
         running=Count("tasks", filter=Q(tasks__ended_at=None))
     )
@@ -63,7 +66,8 @@ def overview(request: HttpRequest, workflow: Workflow) -> HttpResponse:
         "workflow": workflow,
         "chosen": chosen,
         "draft": drafts.draft_of(workflow),
-        "page": Paginator(counted.order_by("-number"), PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": (page := paged(request, counted, "-number", PAGE_SIZE)),
+        "versions": [(version, reasons.get(version.number)) for version in page],
     }
     if program := chosen.program:
         context |= {
@@ -79,37 +83,34 @@ def overview(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     return render(request, "agentflow/tables/workflow.html", context)
 
 
-def publish(request: HttpRequest, workflow: Workflow) -> HttpResponse:
-    chosen, refusal, comment = (
-        choose(request, workflow, default="draft"),
-        None,
-        request.POST.get("reason", ""),
-    )
-    if request.method == "POST":
-        try:
-            require_reason(comment)
-            published = drafts.publish(
-                workflow,
-                chosen.review.sound_table(),
-                is_draft=chosen.version is None,
-                revision=request.POST.get("revision", ""),
-                by=request.user,
-                comment=comment,
-                allow_weaker="allow_weaker" in request.POST,
-            )
-        except Refused as refused:
-            refusal = refused
-        else:
-            words = (
-                "is published. New tasks start on it." if published.is_new else "is already the same as this."
-            )
-            messages.success(request, f"Version {published.version.number} {words}")
-            return redirect("agentflow_admin:workflow", workflow.pk)
+def publish(request: Request, workflow: Workflow) -> HttpResponse:
+    chosen, posted = choose(request, workflow, default="draft"), request.POST
+
+    def act() -> Done:
+        require_reason(comment := posted.get("reason", ""))
+        published = drafts.publish(
+            workflow,
+            chosen.review.sound_table(),
+            is_draft=chosen.version is None,
+            revision=posted.get("revision", ""),
+            by=request.actor.user,
+            comment=comment,
+            allow_weaker="allow_weaker" in posted,
+        )
+        words = "is published. New tasks start on it." if published.is_new else "is already the same as this."
+        return Done(
+            reverse("agentflow_admin:workflow", args=[workflow.pk]),
+            f"Version {published.version.number} {words}",
+        )
+
+    return handle(request, act, lambda: _review_page(request, workflow, chosen))
+
+
+def _review_page(request: Request, workflow: Workflow, chosen: Chosen) -> HttpResponse:
     table, draft = chosen.review.table, drafts.draft_of(workflow)
     context = {
         "workflow": workflow,
         "chosen": chosen,
-        "refusal": refusal,
         "findings": [each for each in chosen.review.findings if each not in chosen.review.weakenings],
         "lines": table and differences(drafts.current_table(workflow), table),
         "running": workflow.tasks.filter(ended_at=None).count(),
@@ -118,12 +119,10 @@ def publish(request: HttpRequest, workflow: Workflow) -> HttpResponse:
         and workflow.current
         and draft.based_on != workflow.current.number,
     }
-    return render(
-        request, "agentflow/tables/publish.html", context, status=status_of(refusal) if refusal else 200
-    )
+    return live(request, "agentflow/tables/publish.html", context)
 
 
-def export(request: HttpRequest, workflow: Workflow) -> HttpResponse:
+def export(request: Request, workflow: Workflow) -> HttpResponse:
     chosen, form = choose(request, workflow), FORMATS.get(request.GET.get("format", "yaml"))
     if form is None:
         raise Invalid(f"format must be one of {', '.join(FORMATS)}.")
@@ -135,7 +134,31 @@ def export(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     )
 
 
-def discard(request: HttpRequest, workflow: Workflow) -> HttpResponse:
-    drafts.discard(workflow, revision=request.POST.get("revision", ""))
-    messages.success(request, f"The draft of {workflow.name} is discarded.")
-    return redirect("agentflow_admin:agentflow_workflow_changelist")
+def discard(request: Request, pk: int) -> HttpResponse:
+    """It finds the workflow itself, since a new one is gone by the second click."""
+    found = request.actor.workflows(Right.PUBLISH).filter(pk=pk)
+    listing = reverse("agentflow_admin:agentflow_workflow_changelist")
+
+    def act() -> Done:
+        if (workflow := found.first()) is None:
+            raise NotFound("That workflow has been discarded already.")
+        drafts.discard(workflow, revision=request.POST.get("revision", ""))
+        return Done(listing, f"The draft of {workflow.name} is discarded.")
+
+    return handle(
+        request, act, lambda: redirect("agentflow_admin:edit", pk) if found.exists() else redirect(listing)
+    )
+
+
+def workflows(request: Request) -> HttpResponse:
+    found = request.actor.workflows().filter(matching(request.GET.get("q", ""), "name"))
+    running = Count("tasks", filter=Q(tasks__ended_at=None))
+    rows = found.select_related("current", "draft").defer("current__definition", "draft__document")
+    page = paged(request, rows, "name")
+    counts = dict(found.filter(pk__in=[each.pk for each in page]).values_list("pk").annotate(running=running))
+    context = {
+        "page": page,
+        "rows": [(each, counts.get(each.pk, 0)) for each in page],
+        "count": found.count(),
+    }
+    return live(request, "agentflow/tables/workflows.html", context)

@@ -4,22 +4,26 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 from datetime import datetime, time, timedelta
+from functools import reduce
+from operator import or_
 
 from django import forms
-from django.db.models import F, QuerySet
-from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
-from django.shortcuts import render
+from django.db.models import F, Q, QuerySet
+from django.http import HttpResponse, StreamingHttpResponse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from agentflow.accounts.access import Right, require
+from agentflow.accounts.actor import Actor
+from agentflow.accounts.rights import Right
+from agentflow.machine.actions.registration import registry
 from agentflow.machine.data.text import spell_out
+from agentflow.machine.data.values import dumps
 from agentflow.machine.errors import Invalid
 from agentflow.pages import paging
-from agentflow.pages.views import english_page
+from agentflow.pages.paging import paged
+from agentflow.pages.views import Request, english_page, live
 from agentflow.records.models import AuditEntry
 
-PAGE_SIZE = 100
 EXPORT_BATCH = 2000
 COLUMNS = (
     "at",
@@ -41,6 +45,9 @@ COMMON_ACTIONS = (
 )
 
 
+_ABOUT_AN_ACTION = ("pause", "resume", "limit", "reset_limit", "acknowledge")
+
+
 class AuditFilter(forms.Form):
     actor = forms.CharField(required=False)
     action = forms.CharField(required=False, widget=forms.TextInput({"list": "actions"}))
@@ -48,8 +55,9 @@ class AuditFilter(forms.Form):
     since = forms.DateField(label="From", required=False, widget=forms.DateInput({"type": "date"}))
     until = forms.DateField(label="To", required=False, widget=forms.DateInput({"type": "date"}))
 
-    def entries(self) -> QuerySet[AuditEntry]:
+    def entries(self, actor: Actor) -> QuerySet[AuditEntry]:
         """Both dates count whole, in the reader's zone."""
+        entries = actor.rows(AuditEntry, Right.READ_ALL).annotate(thread_id=F("task__thread_id"))
         if not self.is_valid():
             name, problems = next(iter(self.errors.items()))
             raise Invalid(f"{self[name].label}: {problems[0]}")
@@ -58,26 +66,37 @@ class AuditFilter(forms.Form):
             if day := wanted.pop(name, None):
                 midnight = datetime.combine(day.replace(year=min(max(day.year, 1972), 9996)), time())
                 wanted[lookup] = timezone.make_aware(midnight + timedelta(days=days))
-        return AuditEntry.objects.annotate(thread_id=F("task__thread_id")).filter(**wanted)
+        if action := wanted.pop("action", ""):
+            entries = entries.filter(_about(action))
+        return entries.filter(**wanted)
+
+
+def _about(name: str) -> Q:
+    """Entries of this kind, and those about the action of this name, such as its runs or a pause."""
+    in_detail = (Q(detail__contains=dumps({"action": each})[1:-1]) for each in (name, f"{name}.undo"))
+    return reduce(or_, in_detail, Q(action=name) | Q(action__in=_ABOUT_AN_ACTION, result=name))
 
 
 @english_page
 @require_safe
-def audit(request: HttpRequest) -> HttpResponse:
-    require(request.user, Right.READ_ALL)
+def audit(request: Request) -> HttpResponse:
     form = AuditFilter(request.GET)
-    shown, cursor = paging.after(form.entries(), "-id", request.GET.get("cursor", ""), PAGE_SIZE)
-    context = {"form": form, "entries": shown, "cursor": cursor, "actions": COMMON_ACTIONS.split()}
-    return render(request, "agentflow/console/audit.html", context)
+    context = {
+        "form": form,
+        "page": paged(request, form.entries(request.actor), "-id", size=100),
+        "actions": [*COMMON_ACTIONS.split(), *sorted(registry)],
+    }
+    return live(request, "agentflow/console/audit.html", context)
 
 
 @english_page
 @require_safe
-def audit_csv(request: HttpRequest) -> StreamingHttpResponse:
-    require(request.user, Right.READ_ALL)
+def audit_csv(request: Request) -> StreamingHttpResponse:
     headers = {"Content-Disposition": 'attachment; filename="audit.csv"'}
     return StreamingHttpResponse(
-        _csv(AuditFilter(request.GET).entries()), content_type="text/csv; charset=utf-8", headers=headers
+        _csv(AuditFilter(request.GET).entries(request.actor)),
+        content_type="text/csv; charset=utf-8",
+        headers=headers,
     )
 
 
@@ -86,7 +105,8 @@ def _csv(entries: QuerySet[AuditEntry]) -> Iterator[str]:
     yield "\N{BYTE ORDER MARK}" + _lines([COLUMNS])
     cursor: str | None = ""
     while cursor is not None:
-        batch, cursor = paging.after(entries, "id", cursor, EXPORT_BATCH)
+        batch = paging.after(entries, "id", cursor, EXPORT_BATCH)
+        cursor = batch.next
         yield _lines(
             [entry.details.get("comment") if name == "comment" else getattr(entry, name) for name in COLUMNS]
             for entry in batch

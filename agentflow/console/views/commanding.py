@@ -2,73 +2,102 @@
 
 from typing import Any
 
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import redirect, render
+from django import forms
+from django.http import HttpResponse, QueryDict
+from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
-from agentflow.accounts.access import Right, readable_task, require
 from agentflow.console import timeline
-from agentflow.console.commands import Command, Resolve, preview_of
-from agentflow.engine import locked, why_not
-from agentflow.machine.errors import Conflict, Invalid, Refused
-from agentflow.pages.views import english_page, is_partial, status_of
-from agentflow.records.models import Task
+from agentflow.console.commands import Command
+from agentflow.engine import MAX_REASON, locked
+from agentflow.machine.data.values import Data, digest
+from agentflow.machine.errors import Conflict, Invalid
+from agentflow.pages.forms import Done, cleaned, handle, whole_number
+from agentflow.pages.views import Request, english_page, is_partial, live
+
+
+class CommandForm(forms.Form):
+    """It is bound only when it is meant. For a preview, it reads what has been typed so far."""
+
+    def __init__(self, command: Command, typed: QueryDict, is_meant: bool) -> None:
+        super().__init__(typed if is_meant else None, initial=typed.dict())
+        self.command, self.controls = command, command.controls(typed)
+        self.fields.update(command.fields(typed))
+        self.fields["reason"] = forms.CharField(
+            max_length=MAX_REASON, widget=forms.TextInput({"placeholder": "For the audit log"})
+        )
+
+    @property
+    def edited(self) -> Data:
+        return {path: control for path, control in self.controls.items() if control.is_typed}
+
+    def how(self) -> Data:
+        chosen = {name: self._choice(name) for name in self.fields if name != "reason"}
+        return self.command.read(chosen, {path: control.value() for path, control in self.edited.items()})
+
+    def fingerprint(self) -> str:
+        """Of all that the preview depends on."""
+        live_values = {
+            name: self[name].value() for name in self.fields if name.startswith(self.command.live_fields)
+        }
+        given = {name: "on" if value is True else value for name, value in live_values.items() if value}
+        given |= {control.name: control.text for control in self.edited.values()}
+        return digest({name: str(value).splitlines() for name, value in given.items()}) if given else ""
+
+    def _choice(self, name: str) -> Any:
+        try:
+            return self.fields[name].clean(value) if (value := self[name].value()) else None
+        except forms.ValidationError as error:
+            raise Invalid(error.messages[0]) from None
 
 
 @english_page
 @require_http_methods(["GET", "HEAD", "POST"])
-def command(request: HttpRequest, thread_id: str, kind: type[Command], **route: Any) -> HttpResponse:
-    require(request.user, Right.RECOVER)
-    task, posted = readable_task(request.user, thread_id), request.POST
+def command(request: Request, thread_id: str, kind: type[Command], **route: Any) -> HttpResponse:
+    actor, posted = request.actor, request.POST
     is_meant = request.method == "POST" and "preview" not in posted and not is_partial(request)
-    form = kind(
-        task, request.user, posted if is_meant else None, initial=(posted or request.GET).dict(), **route
-    )
-    seen = (
-        int(posted["sequence"])
-        if posted.get("sequence", "")[:9].isdecimal() and len(posted["sequence"]) < 10
-        else None
-    )
-    refusal: Refused | None = None
-    if is_meant:
-        try:
-            shown, words = _run(form, seen, posted)
-        except Refused as refused:
-            refusal, task = refused, readable_task(request.user, thread_id)
-            form.task = task
-        else:
-            messages.success(request, words)
-            return redirect("agentflow:task", shown.thread_id)
-    closed = "" if kind is Resolve else why_not(kind.name, task)
-    context = {
-        "task": task,
-        "form": form,
-        "closed": closed,
-        "refusal": refusal,
-        "meanwhile": seen is not None
-        and (seen != task.sequence or _is_overtaken(form, posted))
-        and timeline.since(task, seen),
-        "preview": {"impossible": closed} if closed else preview_of(form),
-    }
-    template = "agentflow/console/command.html" + "#preview" * is_partial(request)
-    return render(request, template, context, status=status_of(refusal) if refusal else 200)
+    seen = whole_number(posted.get("sequence", ""))
+
+    def read_form() -> CommandForm:
+        return CommandForm(
+            kind(actor, actor.task(thread_id, kind.right), **route), posted or request.GET, is_meant
+        )
+
+    def show() -> HttpResponse:
+        form = read_form()
+        task = form.command.task
+        context = {
+            "task": task,
+            "form": form,
+            "command": form.command,
+            "meanwhile": seen is not None
+            and _is_overtaken(form, task.sequence, posted)
+            and timeline.since(task, seen),
+            "preview": form.command.outlook(form.how),
+        }
+        return live(request, "agentflow/console/command.html", context)
+
+    return handle(request, lambda: _run(read_form(), posted), show) if is_meant else show()
 
 
-def _run(form: Command, seen: int | None, posted: QueryDict) -> tuple[Task, str]:
-    if seen is None:
+def _run(form: CommandForm, posted: QueryDict) -> Done:
+    command = form.command
+    if whole_number(posted.get("sequence", "")) is None:
         raise Invalid("The form did not say which checkpoint you saw. Reload the page.")
-    with locked(form.task) as change:
-        if seen != change.task.sequence or _is_overtaken(form, posted):
+    with locked(command.task) as update:
+        if _is_overtaken(form, update.task.sequence, posted):
             raise Conflict("The task has moved on since you opened the page, so nothing was done.")
-        if not form.is_valid():
-            raise Invalid("Nothing was done. Mend what is marked below.")
+        reason = cleaned(form)["reason"]
         if posted.get("previewed", "") != form.fingerprint():
             raise Conflict(
                 "You have changed your choices, so here is their preview. Read it, and confirm again."
             )
-        return form.run(reason=form.cleaned_data["reason"], by=form.by, sequence=seen)
+        if obstacle := command.outlook(form.how).get("obstacle"):
+            raise Conflict(f"Nothing was done. {obstacle}")
+        result = command.run(reason=reason, sequence=update.task.sequence, **form.how())
+    return Done(reverse("agentflow:task", args=[result.task.thread_id]), result.message)
 
 
-def _is_overtaken(form: Command, posted: QueryDict) -> bool:
-    return "basis" in posted and posted["basis"] != str(form.basis())
+def _is_overtaken(form: CommandForm, sequence: int, posted: QueryDict) -> bool:
+    is_stale = "basis" in posted and posted["basis"] != str(form.command.basis())
+    return is_stale or whole_number(posted["sequence"]) != sequence

@@ -3,16 +3,16 @@ from datetime import timedelta
 
 from django.db.models import Count, Max
 from django.db.models.functions import Now
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
-from agentflow.accounts.access import Right, may, require
+from agentflow.accounts.rights import Right
 from agentflow.console import health, totals
 from agentflow.console.charts import PERIODS, Period
 from agentflow.console.filters import TaskFilter, tasks_url
-from agentflow.pages.views import english_page, is_partial, live
-from agentflow.records.models import Status, Task, Worker
+from agentflow.pages.views import Request, english_page, is_partial, live
+from agentflow.records.models import Status
 
 MOST_GROUPS = 12
 NEEDS_A_PERSON = (
@@ -25,7 +25,7 @@ NEEDS_A_PERSON = (
         {"status": Status.COMPENSATION_FAILED},
     ),
     ("Overdue approvals", "have waited long", Status.WAITING, {"view": "overdue"}),
-    ("Flagged", "stuck gate or effect to review", "escalated", {"view": "flagged"}),
+    ("Flagged", "effects left standing, or nobody to approve", "escalated", {"view": "flagged"}),
 )
 _HOMES = {
     Right.READ_ALL: "dashboard",
@@ -37,33 +37,35 @@ _HOMES = {
 
 @english_page
 @require_safe
-def home(request: HttpRequest) -> HttpResponse:
-    route = next((route for right, route in _HOMES.items() if may(request.user, right)), "account")
+def home(request: Request) -> HttpResponse:
+    route = next((route for right, route in _HOMES.items() if request.actor.may(right)), "account")
     return redirect(f"agentflow:{route}")
 
 
 @english_page
 @require_safe
-def dashboard(request: HttpRequest) -> HttpResponse:
-    require(request.user, Right.READ_ALL)
-    period, workers = Period(_period_name(request)), list(Worker.objects.answering().order_by("started_at"))
+def dashboard(request: Request) -> HttpResponse:
+    actor = request.actor
+    workers = list(actor.workers().order_by("started_at"))
+    period = Period(_period_name(request))
     failed = (
-        TaskFilter(view="failed")
-        .apply(Task.objects.all())
-        .values_list("workflow__name", "failed_in", "cause")
+        TaskFilter(view="failed").apply(actor.tasks()).values_list("workflow__name", "failed_in", "cause")
     )
-    groups = failed.annotate(count=Count("id"), example=Max("reason"), last=Max("updated_at")).order_by(
-        "-count", "-last"
-    )
-    sums = totals.totals(period, can_wait=is_partial(request))
+    groups = failed.annotate(
+        count=Count("id"),
+        reasons=Count("reason", distinct=True),
+        example=Max("reason"),
+        last=Max("updated_at"),
+    ).order_by("-count", "-last")
+    sums = totals.totals(actor, period, can_wait=is_partial(request))
 
     def count(wanted: Mapping[str, str]) -> int | None:
         if wanted.get("view") not in totals.VIEWS:
-            return totals.count(**wanted)
+            return totals.count(actor, **wanted)
         return sums.counts[wanted["view"]] if sums else None
 
     context = {
-        "troubles": health.troubles(workers),
+        "troubles": health.troubles(actor, workers),
         "needs": [
             (title, note, tone, count(wanted), tasks_url(**wanted))
             for title, note, tone, wanted in NEEDS_A_PERSON
@@ -81,7 +83,8 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     return live(request, "agentflow/console/dashboard.html", context)
 
 
-def _period_name(request: HttpRequest) -> str:
+def _period_name(request: Request) -> str:
     if (name := request.GET.get("period", "")) in PERIODS:
         return name
-    return "day" if Task.objects.filter(created_at__lt=Now() - timedelta(hours=1)).exists() else "hour"
+    older = request.actor.tasks().filter(created_at__lt=Now() - timedelta(hours=1))
+    return "day" if older.exists() else "hour"

@@ -5,25 +5,28 @@ from typing import Any
 from uuid import uuid4
 
 from django import forms
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.http import HttpResponse
+from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from agentflow import engine
-from agentflow.accounts.access import Right, readable_tasks, require
+from agentflow.accounts.actor import Actor
+from agentflow.accounts.rights import Right
 from agentflow.accounts.roles import User
 from agentflow.actions import llm
 from agentflow.console import diagram
-from agentflow.console.commands import ObjectField
+from agentflow.console.json_field import ObjectField
 from agentflow.machine.actions.registration import registry
+from agentflow.machine.data.complaints import BadValue
 from agentflow.machine.data.delta import patch
 from agentflow.machine.data.values import Data
-from agentflow.machine.errors import Invalid, Refused
+from agentflow.machine.errors import Invalid
 from agentflow.machine.runtime.inputs import expected_input
 from agentflow.machine.tables.program import Program
 from agentflow.pages import inputs
-from agentflow.pages.views import english_page, status_of
-from agentflow.records.models import Checkpoint, Workflow
+from agentflow.pages.forms import Done, cleaned, handle
+from agentflow.pages.views import Request, english_page, live
+from agentflow.records.models import Checkpoint
 from agentflow.records.models.workflow import program_of
 
 EXAMPLES = 5
@@ -43,24 +46,17 @@ class StartForm(forms.Form):
 
 @english_page
 @require_http_methods(["GET", "HEAD", "POST"])
-def start(request: HttpRequest) -> HttpResponse:
-    user: User = request.user
-    require(user, Right.START)
-    published = Workflow.objects.exclude(current=None).order_by("name").values_list("name", "current")
-    programs = {name: program_of(version) for name, version in published}
-    name, refusal = request.GET.get("workflow", ""), None
+def start(request: Request) -> HttpResponse:
+    actor, name = request.actor, request.GET.get("workflow", "")
+    published = actor.workflows(Right.START).exclude(current=None).order_by("name")
+    programs = {name: program_of(version) for name, version in published.values_list("name", "current")}
     if name not in programs:
-        return render(request, "agentflow/console/start.html", {"programs": programs})
-    kinds = _kinds(user, name, programs[name])
+        return live(request, "agentflow/console/start.html", {"programs": programs})
+    kinds = _kinds(actor, name, programs[name])
     controls = {key: inputs.control(f"input:{key}", key, kind, request.POST) for key, kind in kinds.items()}
     form = StartForm(
         request.POST or None, initial={"thread_id": f"{name.replace(' ', '-')}-{uuid4().hex[:8]}"}
     )
-    if request.method == "POST":
-        try:
-            return redirect("agentflow:task", _start(user, name, controls, form))
-        except Refused as refused:
-            refusal = refused
     context = {
         "name": name,
         "program": programs[name],
@@ -69,36 +65,40 @@ def start(request: HttpRequest) -> HttpResponse:
         and not {"make_plan", "ask_model"}.isdisjoint(programs[name].actions),
         "form": form,
         "controls": controls.values(),
-        "refusal": refusal,
     }
-    return render(
-        request, "agentflow/console/start.html", context, status=status_of(refusal) if refusal else 200
+    return handle(
+        request,
+        lambda: Done(reverse("agentflow:task", args=[_start(actor.user, name, controls, form)])),
+        lambda: live(request, "agentflow/console/start.html", context),
     )
 
 
 def _start(user: User, workflow: str, controls: dict[str, inputs.Input], form: StartForm) -> str:
-    if not form.is_valid():
-        raise Invalid("Nothing was started. Mend what is marked below.")
     said, given = (
-        form.cleaned_data,
+        cleaned(form),
         {key: control.value() for key, control in controls.items() if control.is_typed},
     )
     if twice := sorted(given.keys() & (said["more"] or {}).keys()):
         raise Invalid(f"{twice[0]} is given both in its own field and under More input.")
     given |= said["more"] or {}
-    return engine.start(
-        workflow, given, thread_id=said["thread_id"], by=user, budget=said["budget"] or None
-    ).thread_id
+    try:
+        task = engine.start(
+            workflow, given, thread_id=said["thread_id"], by=user, budget=said["budget"] or None
+        )
+    except BadValue as bad:
+        raise Invalid(inputs.in_plain_words(bad, controls)) from None
+    return task.thread_id
 
 
-def _kinds(user: User, workflow: str, program: Program) -> dict[str, inputs.Kind]:
+def _kinds(actor: Actor, workflow: str, program: Program) -> dict[str, inputs.Kind]:
     """The keys that its first actions read, and those that its latest tasks were given."""
     kinds = {key: _kind(schema) for key, schema in expected_input(program, registry).items()}
-    latest = (
-        readable_tasks(user).filter(workflow__name=workflow).order_by("-created_at").values("pk")[:EXAMPLES]
-    )
+    latest = actor.tasks().filter(workflow__name=workflow).order_by("-created_at").values("pk")[:EXAMPLES]
     for delta in (
-        Checkpoint.objects.filter(task__in=latest, sequence=0).order_by("-at").values_list("delta", flat=True)
+        actor.rows(Checkpoint)
+        .filter(task__in=latest, sequence=0)
+        .order_by("-at")
+        .values_list("delta", flat=True)
     ):
         for key, value in patch(None, json.loads(delta))["context"].items():
             if key.isprintable() and len(kinds) < inputs.MAX_KEYS:

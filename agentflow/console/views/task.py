@@ -5,24 +5,25 @@ from functools import wraps
 from typing import Any
 
 from django.db.models import Count
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
-from agentflow.accounts.access import Right, may, readable_task
-from agentflow.console import commands, diagram
-from agentflow.console.banner import banner_for, recoverability
+from agentflow.console import diagram
+from agentflow.console.banner import banner_for, retries_left
+from agentflow.console.commands import COMMANDS, Retry
 from agentflow.console.timeline import timeline
 from agentflow.console.waterfall import outside_waterfall, own_waterfall
-from agentflow.engine import why_not, why_waiting
+from agentflow.engine import why_waiting
 from agentflow.machine.data.values import digest
 from agentflow.machine.errors import NotFound
 from agentflow.machine.runtime.snapshot import RESUMABLE
-from agentflow.pages import diffs, files, paging
-from agentflow.pages.views import View, english_page, is_partial, live
+from agentflow.pages import diffs, files
+from agentflow.pages.paging import paged
+from agentflow.pages.views import Request, View, english_page, is_partial, live
 from agentflow.records import checkpoints, evidence
-from agentflow.records.models import Status, Task
+from agentflow.records.models import STANDING, Status, Task
 from agentflow.records.models.span import KILLED
 from agentflow.records.verify import verify_task
 from approvals import audience
@@ -31,19 +32,18 @@ from approvals.models import RequestStatus
 PAGE_SIZE = 50
 ATTEMPTS = 20
 LATEST = 10
-_OFFERED = (commands.Retry, commands.SendEvent, commands.Cancel, commands.Compensate, commands.Rerun)
 
 
 def about_task(view: Callable[..., HttpResponse]) -> View:
     @wraps(view)
-    def found(request: HttpRequest, thread_id: str, **route: Any) -> HttpResponse:
-        return view(request, readable_task(request.user, thread_id), **route)
+    def found(request: Request, thread_id: str, **route: Any) -> HttpResponse:
+        return view(request, request.actor.task(thread_id), **route)
 
     return english_page(require_safe(found))
 
 
 @about_task
-def overview(request: HttpRequest, task: Task) -> HttpResponse:
+def overview(request: Request, task: Task) -> HttpResponse:
     wait = why_waiting(task)
     family = task.children.values_list("status").annotate(Count("id")).order_by("status")
     counts = dict(family) if task.child_count else {}
@@ -51,7 +51,7 @@ def overview(request: HttpRequest, task: Task) -> HttpResponse:
     if is_partial(request) and request.GET.get("seen") == seen:
         return HttpResponse(status=204)
     snapshot = checkpoints.current(task)
-    banner = banner_for(task, snapshot, wait)
+    banner = banner_for(task, snapshot, wait, _standing(task))
     votes = ("decisions__by", "decisions__delegate")
     requests = list(
         task.approval_requests.prefetch_related(*votes).defer("subject").order_by("-created_at")[:LATEST]
@@ -62,18 +62,20 @@ def overview(request: HttpRequest, task: Task) -> HttpResponse:
         .order_by("sequence")
         .values_list("state", "event", "next")
     )
-    offers_retry = banner.command == "plain_retry" and may(request.user, Right.RECOVER)
+    offers_retry = banner.command == "plain_retry" and request.actor.may(Retry.right)
     context = {
         "seen": seen,
         "banner": banner,
         "wait": wait,
         "killed": task.spans.filter(failed=True, name__endswith=KILLED).order_by("started_at").last(),
-        "recoverability": recoverability(task, snapshot),
-        "preview": offers_retry and commands.preview_of(commands.Retry(task, request.user)),
+        "retries_left": retries_left(task, snapshot),
+        "preview": offers_retry and Retry(request.actor, task).plain_outlook(),
         "approval": approval,
         "shortfall": approval and audience.shortfall(approval),
         "requests": requests,
-        "flagged": task.effects.exclude(flag="").defer("arguments", "result")[:LATEST],
+        "flagged": task.effects.exclude(flag="")
+        .defer("arguments", "result")
+        .order_by("flag", "position")[:LATEST],
         "effects": task.effects.select_related("grant")
         .defer("arguments", "result", "grant__subject")
         .order_by("-position")[:LATEST],
@@ -84,13 +86,13 @@ def overview(request: HttpRequest, task: Task) -> HttpResponse:
         "diagram": diagram.draw(task.program, list(steps)),
         "timeline": timeline(task),
     }
-    return live(request, "agentflow/console/task.html", heading(task) | context)
+    return live(request, "agentflow/console/task.html", _heading(request, task) | context)
 
 
 @about_task
-def state(request: HttpRequest, task: Task, sequence: int | None = None) -> HttpResponse:
+def state(request: Request, task: Task, sequence: int | None = None) -> HttpResponse:
     if task.pruned_at:
-        return render(request, "agentflow/console/state.html", heading(task))
+        return render(request, "agentflow/console/state.html", _heading(request, task))
     sequence = _existing(task, sequence)
     before, snapshot = checkpoints.around(task, sequence)
     first = max(min(sequence - PAGE_SIZE // 2, task.sequence - PAGE_SIZE + 1), 0)
@@ -108,63 +110,62 @@ def state(request: HttpRequest, task: Task, sequence: int | None = None) -> Http
         "older": first - 1,
         "newer": first + PAGE_SIZE,
     }
-    return render(request, "agentflow/console/state.html", heading(task) | context)
+    return render(request, "agentflow/console/state.html", _heading(request, task) | context)
 
 
 @about_task
-def snapshot_json(request: HttpRequest, task: Task, sequence: int) -> HttpResponse:
+def snapshot_json(request: Request, task: Task, sequence: int) -> HttpResponse:
     snapshot = checkpoints.around(task, _existing(task, sequence))[1]
     return JsonResponse(snapshot.to_json(), json_dumps_params={"indent": 2})
 
 
 @about_task
-def file(request: HttpRequest, task: Task, sequence: int, sha256: str) -> HttpResponse:
+def file(request: Request, task: Task, sequence: int, sha256: str) -> HttpResponse:
     return files.serve(checkpoints.around(task, _existing(task, sequence))[1].context, sha256)
 
 
 @about_task
-def effects(request: HttpRequest, task: Task) -> HttpResponse:
+def effects(request: Request, task: Task) -> HttpResponse:
     ledger = task.effects.select_related("grant").defer("grant__subject")
-    shown, cursor = paging.after(ledger, "-position", request.GET.get("cursor", ""), ATTEMPTS)
-    return render(
-        request, "agentflow/console/effects.html", heading(task) | {"effects": shown, "cursor": cursor}
-    )
+    context = {"page": paged(request, ledger, "-position", ATTEMPTS)}
+    return render(request, "agentflow/console/effects.html", _heading(request, task) | context)
 
 
 @about_task
-def audit(request: HttpRequest, task: Task) -> HttpResponse:
-    shown, cursor = paging.after(task.audit.all(), "-sequence", request.GET.get("cursor", ""), PAGE_SIZE)
-    context = {"entries": shown, "cursor": cursor, "problems": verify_task(task)}
-    return render(request, "agentflow/console/task_audit.html", heading(task) | context)
+def audit(request: Request, task: Task) -> HttpResponse:
+    context = {"page": paged(request, task.audit.all(), "-sequence"), "problems": verify_task(task)}
+    return render(request, "agentflow/console/task_audit.html", _heading(request, task) | context)
 
 
 @about_task
-def trace(request: HttpRequest, task: Task) -> HttpResponse:
+def trace(request: Request, task: Task) -> HttpResponse:
     roots = task.spans.filter(parent_id=None)
-    attempts, cursor = paging.after(roots, "-started_at", request.GET.get("cursor", ""), ATTEMPTS)
+    attempts = paged(request, roots, "-started_at", ATTEMPTS)
     context = {
-        "rows": own_waterfall(task, attempts[::-1]),
+        "rows": own_waterfall(task, attempts.items[::-1]),
         "outside": outside_waterfall(task),
-        "cursor": cursor,
+        "page": attempts,
     }
-    return render(request, "agentflow/console/trace.html", heading(task) | context)
+    return render(request, "agentflow/console/trace.html", _heading(request, task) | context)
 
 
 @about_task
-def evidence_file(request: HttpRequest, task: Task) -> HttpResponse:
+def evidence_file(request: Request, task: Task) -> HttpResponse:
     saved_as = content_disposition_header(True, f"{task.thread_id}.evidence.json")
     return HttpResponse(
         evidence.export(task), content_type="application/json", headers={"Content-Disposition": saved_as}
     )
 
 
-def heading(task: Task) -> dict[str, Any]:
-    """The commands that fit the task's table, each with why it cannot be given now."""
-    offered = (c for c in _OFFERED if c is not commands.SendEvent or task.program.outside_events)
-    return {
-        "task": task,
-        "commands": [(c.title, f"agentflow:{c.name}", why_not(c.name, task)) for c in offered],
-    }
+def _heading(request: Request, task: Task) -> dict[str, Any]:
+    offered = (kind(request.actor, task) for kind in COMMANDS.values() if request.actor.may(kind.right))
+    return {"task": task, "commands": [command for command in offered if command.has_button()]}
+
+
+def _standing(task: Task) -> list[str]:
+    """For a task that has ended, the actions whose effects have not been undone."""
+    effects = task.effects.filter(status__in=STANDING, undoes=None).order_by("position")
+    return list(dict.fromkeys(effects.values_list("action", flat=True))) if task.ended_at else []
 
 
 def _existing(task: Task, sequence: int | None) -> int:

@@ -1,40 +1,37 @@
 from django.db.models import OuterRef, Subquery
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
-from agentflow.accounts.access import readable_tasks
+from agentflow.accounts.rights import Right
+from agentflow.console.commands import COMMANDS
 from agentflow.console.filters import VIEWS, TaskFilter
-from agentflow.engine import MAX_BATCH
-from agentflow.pages import paging
-from agentflow.pages.views import english_page, live
-from agentflow.records.models import Status, Workflow
+from agentflow.engine import BATCH_COMMANDS, MAX_BATCH
+from agentflow.pages.paging import paged
+from agentflow.pages.views import Request, english_page, live
+from agentflow.records.models import Status
 from approvals.models import ApprovalRequest, RequestStatus
 
-PAGE_SIZE = 50
 # These have a control of their own. Any other filter is shown as a chip.
 _CONTROLS = ("q", "status", "workflow", "view")
 
 
 @english_page
 @require_safe
-def tasks(request: HttpRequest) -> HttpResponse:
-    readable, wanted = readable_tasks(request.user), TaskFilter.read(request.GET)
+def tasks(request: Request) -> HttpResponse:
+    readable, wanted = request.actor.tasks(), TaskFilter.read(request.GET)
     matching = wanted.apply(readable.defer("base"))
-    asked = ApprovalRequest.objects.filter(task=OuterRef("pk"), status=RequestStatus.OPEN)
-    shown, cursor = paging.after(
-        matching.annotate(asking=Subquery(asked.values("title"))),
-        "-created_at",
-        request.GET.get("cursor", ""),
-        PAGE_SIZE,
-    )
+    asked = request.actor.rows(ApprovalRequest).filter(task=OuterRef("pk"), status=RequestStatus.OPEN)
     chips = {
         name: getattr(wanted, name)
         for name in wanted.given()
         if name not in (*_CONTROLS, "since", "until", "when")
     }
+    in_batches = (COMMANDS[name] for name in BATCH_COMMANDS)
     context = {
-        "tasks": shown,
-        "cursor": cursor,
+        "page": paged(request, matching.annotate(asking=Subquery(asked.values("title"))), "-created_at"),
+        "commands": [
+            {"name": kind.name, "title": kind.title} for kind in in_batches if request.actor.may(kind.right)
+        ],
         "wanted": wanted,
         "count": matching.values("pk")[: MAX_BATCH + 1].count(),
         "most": MAX_BATCH,
@@ -43,12 +40,12 @@ def tasks(request: HttpRequest) -> HttpResponse:
         "kept": chips | {"view": wanted.view or ""},
         "moments": ("started", "completed", "failed", "approved"),
         "statuses": Status.choices,
-        "workflows": Workflow.objects.order_by("name").values_list("name", flat=True),
+        "workflows": request.actor.workflows(Right.READ_OWN).order_by("name").values_list("name", flat=True),
     }
     return live(request, "agentflow/console/tasks.html", context)
 
 
-def _without(request: HttpRequest, name: str) -> str:
+def _without(request: Request, name: str) -> str:
     query = request.GET.copy()
     for key in (name, "cursor"):
         query.pop(key, None)

@@ -1,7 +1,6 @@
 """The steps of a task that is being cancelled or compensated: its children first, and then its undos."""
 
 from contextlib import nullcontext
-from decimal import Decimal
 
 from django.db import OperationalError
 
@@ -77,10 +76,7 @@ def _wait_for_children(update: TaskUpdate) -> None:
 
 def _undo(update: TaskUpdate, action: AnyAction, original: Effect, worker_id: int) -> Attempt | None:
     task = update.task
-    undo = next(iter(ledger.effects(update, undoes_id=original.pk)), None)
-    if undo is None:
-        undo = ledger.draft(update, action, original.arguments, original.run, -1 - original.generation)
-        undo.undoes_id, undo.kind, undo.cost = original.pk, original.kind, Decimal(0)
+    undo = ledger.undo_of(update, action, original)
     if undo.status == EffectStatus.UNKNOWN and not ledger.is_remembered(update, undo, action):
         task.effect_id = undo.pk
     elif task.attempt > update.program.table.max_retries:

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Callable
 from datetime import timedelta
+from itertools import islice
+from typing import Any
 from uuid import UUID
 
 from django.contrib.auth.base_user import AbstractBaseUser
@@ -11,38 +13,58 @@ from django.db.models import Count, QuerySet
 from django.db.models.functions import Now
 
 from agentflow.engine.commands.command import require_reason, why_not
-from agentflow.engine.commands.retry import retry
+from agentflow.engine.commands.retry import preview_retry, retry
 from agentflow.engine.commands.stop import cancel, compensate
 from agentflow.engine.state.each_row import each_row
+from agentflow.machine import events
 from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Conflict, Invalid, NotFound, Refused, TooLarge
 from agentflow.records import audit
 from agentflow.records.models import Batch, BatchItem, ItemStatus, Task
 from agentflow.records.outages import is_outage
 
-COMMANDS: dict[str, Callable[..., Task]] = {"retry": retry, "cancel": cancel, "compensate": compensate}
+# A retry that is sure to fail is refused when its turn comes. Of the tasks that the engine stopped, and no
+# action's failure, the preview tells that for this many.
+MOST_PREVIEWED = 200
 MAX_BATCH = 10_000
 KEEP_PREVIEWS = timedelta(days=1)
 
 logger = logging.getLogger(__name__)
 
 
-@transaction.atomic
+def _retry_unless_hopeless(task: UUID, **said: Any) -> Task:
+    if obstacle := _obstacle(task, said["sequence"]):
+        raise Conflict(obstacle)
+    return retry(task, ask_again=True, **said)
+
+
+BATCH_COMMANDS: dict[str, Callable[..., Task]] = {
+    "retry": _retry_unless_hopeless,
+    "cancel": cancel,
+    "compensate": compensate,
+}
+
+
 def preview_batch(command: str, tasks: QuerySet[Task], *, by: AbstractBaseUser | None = None) -> Batch:
     """Changes no task. One that matches only later is never part of it."""
-    if command not in COMMANDS:
-        raise Invalid(f"command must be {' or '.join(COMMANDS)}.")
-    needed = ("status", "recoverable", "ended_at", "goal", "sequence")
+    if command not in BATCH_COMMANDS:
+        raise Invalid(f"command must be {' or '.join(BATCH_COMMANDS)}.")
+    needed = ("status", "recoverable", "ended_at", "goal", "sequence", "cause", "pruned_at")
     found = list(tasks.select_related(None).defer(None).only(*needed).order_by("created_at")[: MAX_BATCH + 1])
     if len(found) > MAX_BATCH:
         raise TooLarge(f"More than {MAX_BATCH:,} tasks match, which is the limit. Narrow the filter.")
-    Batch.objects.filter(started_at=None, created_at__lt=Now() - KEEP_PREVIEWS).delete()
-    batch = Batch.objects.create(command=command, by_id=by.pk if by else None)
-    items = (
-        BatchItem(batch=batch, task=task, sequence=task.sequence, message=why_not(command, task))
-        for task in found
-    )
-    BatchItem.objects.bulk_create(map(_with_status, items), batch_size=1000)
+    refusals = {task.pk: why_not(command, task) for task in found}
+    stopped = (task for task in found if task.cause not in (events.ERROR, events.TIMEOUT, events.REJECT))
+    for task in islice(stopped, MOST_PREVIEWED * (command == "retry")):
+        refusals[task.pk] = refusals[task.pk] or storable_text(_obstacle(task.pk, task.sequence))
+    with transaction.atomic():
+        Batch.objects.filter(started_at=None, created_at__lt=Now() - KEEP_PREVIEWS).delete()
+        batch = Batch.objects.create(command=command, by_id=by.pk if by else None)
+        items = (
+            BatchItem(batch=batch, task=task, sequence=task.sequence, message=refusals[task.pk])
+            for task in found
+        )
+        BatchItem.objects.bulk_create(map(_with_status, items), batch_size=1000)
     return batch
 
 
@@ -86,6 +108,13 @@ def work_through_batches() -> int:
     return len(each_row(pending, work))
 
 
+def _obstacle(task: UUID, sequence: int) -> str:
+    try:
+        return preview_retry(task, sequence=sequence, ask_again=True).obstacle
+    except Refused as refusal:
+        return str(refusal)
+
+
 def _with_status(item: BatchItem) -> BatchItem:
     item.status = ItemStatus.REFUSED if item.message else ItemStatus.READY
     return item
@@ -94,11 +123,13 @@ def _with_status(item: BatchItem) -> BatchItem:
 def _carry_out(item: BatchItem) -> tuple[ItemStatus, str]:
     batch = item.batch
     try:
-        task = COMMANDS[batch.command](item.task_id, reason=batch.reason, by=batch.by, sequence=item.sequence)
+        task = BATCH_COMMANDS[batch.command](
+            item.task_id, reason=batch.reason, by=batch.by, sequence=item.sequence
+        )
     except Exception as error:
         if is_outage(error):
             raise
         if not isinstance(error, Refused):
             logger.exception("A batch could not %s a task.", batch.command)
         return ItemStatus.REFUSED, storable_text(str(error))
-    return ItemStatus.DONE, f"{task.get_status_display()} in {task.state}."
+    return ItemStatus.DONE, f"It went back to {task.state}." if batch.command == "retry" else ""

@@ -45,7 +45,7 @@ def commanded(task: Task | UUID | str, reason: str, sequence: int | None) -> Ite
 
 def require_status(command: str, task: Task) -> None:
     if why := why_not(command, task):
-        raise Conflict(why)
+        raise Conflict(why, "wrong_status")
 
 
 def why_not(command: str, task: Task) -> str:
@@ -56,7 +56,7 @@ def why_not(command: str, task: Task) -> str:
         )
     status = task.get_status_display().lower()
     if task.status == "failed":
-        status += ", and recoverable" if task.recoverable else " for good"
+        status = "failed, and can be retried" if task.recoverable else "failed for good"
     elif task.goal and not task.is_terminal:
         status = f"on its way to being {'cancelled' if task.goal == 'cancel' else 'compensated'}"
     return f"{_RULES[_TRANSITIONS[command]]}, and this one is {status}."

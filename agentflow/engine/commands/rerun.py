@@ -71,7 +71,10 @@ def refuse_to_repeat(task: Task) -> None:
     standing = task.effects.filter(status__in=STANDING, undoes=None).values_list("action", flat=True)
     if names := ", ".join(sorted(set(standing))):
         remedy = "Compensate it first, or set repeat_effects."
-        raise Conflict(f"Effects of {task.thread_id} still stand, and would be repeated: {names}. {remedy}")
+        raise Conflict(
+            f"Effects of {task.thread_id} still stand, and would be repeated: {names}. {remedy}",
+            "effects_stand",
+        )
     for later in task.reruns.all():
         if not later.is_terminal:
             raise Conflict(f"The task is already being run again, as {later.thread_id}.")

@@ -10,36 +10,42 @@ from django.db.models import Q
 
 from agentflow.engine.commands import stop_children
 from agentflow.engine.commands.command import commanded, require_status
+from agentflow.engine.commands.retry_choices import apply_choices
 from agentflow.engine.commands.retry_preview import RetryPreview, preview_steps
-from agentflow.engine.effects import ledger
 from agentflow.engine.state.locking import locked
 from agentflow.engine.state.update import TaskUpdate
 from agentflow.machine import events
 from agentflow.machine.actions.registration import registry
-from agentflow.machine.data.values import plain_object
+from agentflow.machine.data.values import Data, plain_object
 from agentflow.machine.errors import Conflict, Invalid
 from agentflow.machine.events import Event
 from agentflow.machine.runtime.inputs import check_changes
-from agentflow.machine.runtime.misspellings import refuse_misspelt
+from agentflow.machine.runtime.misspellings import refuse_misspelt, refuse_near_misses
+from agentflow.machine.runtime.outdated import OutdatedStep, outdated_steps
 from agentflow.machine.runtime.snapshot import RESUMABLE, Next, Snapshot
 from agentflow.machine.runtime.transition import transition
 from agentflow.records.audit import actor_name
-from agentflow.records.models import Choice, Effect, EffectStatus, Task
+from agentflow.records.models import Task
+from agentflow.records.models.effect import AGAIN
 
 
 class Rewind(TypedDict, total=False):
     # Where to go back to. Without it, the table's retry row says.
     checkpoint: int | None
-    # "keep" or "redo", by effect id. A done effect is kept unless its arguments now differ.
+    # "keep", "redo" or "replace", by effect id. A done effect is kept unless its arguments now differ.
     effects: Mapping[Any, str] | None
     # The ids of outside events to forget. Any other that came after that place is applied again.
     drop_events: Collection[str] | None
-    # Keys to merge into the restored context.
+    # Keys to merge into the restored context. The task goes back before any step that read their old values.
     context: Mapping[str, Any] | None
+    # Do not go back for that, and keep what those steps made of the old values.
+    keep_results: bool
+    # If an approval does not cover a step, ask its gate again at once, where the task would first fail.
+    ask_again: bool
 
 
 def retry(
-    task: Task | str,
+    task: Task | UUID | str,
     *,
     reason: str,
     by: AbstractBaseUser | None = None,
@@ -48,42 +54,60 @@ def retry(
 ) -> Task:
     with commanded(task, reason, sequence) as update:
         update.note_author(by if how.get("context") else None)
-        _rewind(update, actor_name(by), reason, how)
+        failure = update.snapshot
+        outdated = _rewind(update, actor_name(by), reason, how)
+        # Or it could repeat one effect, only to stop at the next.
+        may_repeat = bool(outdated) or any(choice in AGAIN for choice in (how.get("effects") or {}).values())
+        if may_repeat and (preview := preview_steps(update, failure, outdated)).needs_choice:
+            raise Conflict(preview.obstacle, "choice_needed")
     return update.task
 
 
 @transaction.atomic
-def preview_retry(task: Task | str, *, sequence: int | None = None, **how: Unpack[Rewind]) -> RetryPreview:
-    """The same retry, refused for the same causes, and then rolled back."""
+def preview_retry(
+    task: Task | UUID | str, *, sequence: int | None = None, **how: Unpack[Rewind]
+) -> RetryPreview:
+    """The same retry, and then rolled back."""
     with locked(task) as update:
         update.expect_sequence(sequence)
-        _rewind(update, actor_name(None), "", how)
-        preview = preview_steps(update)
+        failure = update.snapshot
+        preview = preview_steps(update, failure, _rewind(update, actor_name(None), "", how))
     transaction.set_rollback(True)
     return preview
 
 
-def _rewind(update: TaskUpdate, actor: str, reason: str, how: Rewind) -> None:
+def _rewind(update: TaskUpdate, actor: str, reason: str, how: Rewind) -> list[OutdatedStep]:
+    """Returns the steps that it goes back before, because they read a value that is now corrected."""
     require_status("retry", update.task)
     checkpoint, correction = how.get("checkpoint"), plain_object(how.get("context") or {}, "context")
     if checkpoint is not None:
         _check_checkpoint(update, checkpoint)
-    data = {"checkpoint": checkpoint, "context": update.secrets.seal(correction)}
+    data: Data = {"checkpoint": checkpoint, "context": update.secrets.seal(correction)}
+    outdated = _outdated(update, data) if correction and not how.get("keep_results") else []
+    data |= {"outdated": outdated[0].checkpoint} if outdated else {}
+    data |= {"ask_again": True} if how.get("ask_again") else {}
     event = Event(events.RETRY, data, actor, reason)
     resumed = _where_it_resumes(update, event)
     refuse_misspelt(update.program, registry, correction, resumed.context, "context")
+    refuse_near_misses(update.program, registry, correction, update.snapshot.context)
     if resumed.next != Next.ROW_ACTION:
         check_changes(update.program, registry, resumed.state, correction, "context")
     choices = {str(effect_id): choice for effect_id, choice in (how.get("effects") or {}).items()}
-    # An earlier retry's choice that was never acted on must not act now.
-    for effect in update.task.effects.filter(status=EffectStatus.DONE).exclude(choice=""):
-        update.write.track(effect).choice = ""
-    for effect_id, choice in choices.items():
-        _choose(update, resumed, effect_id, choice)
+    apply_choices(update, resumed, choices)
     left, dropped = update.snapshot.state, _drop_events(update, resumed, set(how.get("drop_events") or ()))
-    corrected = list(correction) or None
-    update.apply(event, to=checkpoint, effects=choices or None, corrected=corrected, dropped=dropped or None)
+    detail: Data = {"effects": choices, "corrected": list(correction), "dropped": dropped}
+    detail["keep_results"] = how.get("keep_results")
+    detail = {name: value for name, value in detail.items() if value}
+    update.apply(event, to=checkpoint, **detail)
     stop_children.stop_if_left(update, left)
+    return outdated
+
+
+def _outdated(update: TaskUpdate, data: Data) -> list[OutdatedStep]:
+    uncorrected = _where_it_resumes(update, Event(events.RETRY, {"checkpoint": data["checkpoint"]}))
+    latest = update.task.sequence if data["checkpoint"] is None else data["checkpoint"]
+    history = update.history[: latest + 1]
+    return outdated_steps(update.program, registry, history, uncorrected, data["context"])
 
 
 def _drop_events(update: TaskUpdate, resumed: Snapshot, ids: set[str]) -> list[str]:
@@ -118,38 +142,3 @@ def _where_it_resumes(update: TaskUpdate, event: Event) -> Snapshot:
     if after.next == Next.ROW_ACTION and after.event == event:  # The retry row's own action comes first.
         return transition(update.program, after, Event(events.ACTION_DONE), update.history)
     return after
-
-
-def _choose(update: TaskUpdate, resumed: Snapshot, effect_id: str, choice: str) -> None:
-    place = f"effects.{effect_id[:40]}"
-    if choice not in (Choice.KEEP, Choice.REDO):
-        raise Invalid(f"{place} must be keep or redo.")
-    effect = _own_effect(update, effect_id)
-    if effect is None:
-        raise Invalid(f"{place} is not one of this task's effects, and only its owner decides on an effect.")
-    if effect.status != EffectStatus.DONE:
-        raise Conflict(
-            f"{place}: only a done effect is kept or redone, and {effect.name} is {effect.status}."
-        )
-    will_be_met = effect.run > resumed.runs.get(effect.action, 0)
-    if choice == Choice.REDO:
-        newest = ledger.latest(update, effect.action, effect.run)
-        if newest and newest is not effect and newest.status != EffectStatus.NOT_PERFORMED:
-            raise Conflict(f"{place} has been redone already, as {newest.pk}.")
-        if not will_be_met:
-            earlier = (
-                s for s in update.history if s.next in RESUMABLE and s.runs.get(effect.action, 0) < effect.run
-            )
-            hint = f"To redo it, retry from checkpoint {max(s.sequence for s in earlier)}."
-            raise Invalid(
-                f"{place}: {effect.action} ran before the checkpoint that this retry goes back to. {hint}"
-            )
-    effect.choice = choice if will_be_met else ""
-
-
-def _own_effect(update: TaskUpdate, effect_id: str) -> Effect | None:
-    try:
-        wanted = UUID(effect_id)
-    except ValueError:
-        return None
-    return next(iter(ledger.effects(update, id=wanted)), None)

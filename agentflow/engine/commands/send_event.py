@@ -46,7 +46,10 @@ def send_event(
         sealed = update.secrets.seal(given)
         if earlier := id and update.task.outside_events.defer("data").filter(event_id=id).first():
             if earlier.name != name or earlier.digest not in ("", digest(sealed)):
-                raise Conflict(f"The id {id} belongs to another event of this task. Give this one its own.")
+                raise Conflict(
+                    f"The id {id} belongs to another event of this task. Give this one its own.",
+                    "event_id_taken",
+                )
             return "duplicate"
         update.expect_sequence(sequence)
         record = OutsideEvent(task_id=update.task.pk, event_id=id or uuid4().hex, name=name, data=sealed)
@@ -83,7 +86,7 @@ def _is_awaited(update: TaskUpdate, event: Event) -> bool:
     if now.next == Next.RETRY and now.cause == events.TIMEOUT and now.resume:
         missed = now.resume.state
     if missed and event.name in update.program.events_in(missed):
-        raise Conflict(f"{event.name} is too late: the deadline of {missed} has passed.")
+        raise Conflict(f"{event.name} is too late: the deadline of {missed} has passed.", "too_late")
     return task.status == Status.WAITING and update.accepts(event)
 
 

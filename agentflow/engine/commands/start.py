@@ -152,7 +152,8 @@ def _earlier(task: Task, context: Data) -> Task | None:
     earlier = Task.objects.filter(thread_id=task.thread_id).first()
     if earlier and not _is_same_request(earlier, task, context):
         raise Conflict(
-            f"The thread id {task.thread_id} belongs to a task that was started with another request."
+            f"The thread id {task.thread_id} belongs to a task that was started with another request.",
+            "thread_id_taken",
         )
     return earlier
 

@@ -12,6 +12,7 @@ from agentflow.machine.runtime import transition
 from agentflow.machine.runtime.snapshot import Next
 from agentflow.records.audit import actor_name
 from agentflow.records.models import STANDING, Effect, EffectStatus, Goal, Task
+from agentflow.records.models.effect import FAILED_WITH_IT_STANDING
 
 
 def cancel(
@@ -36,6 +37,7 @@ def compensate(
     """Undo the task's effects, newest first. It can never be retried afterwards."""
     with commanded(task, reason, sequence) as update:
         require_status("compensate", update.task)
+        update.task.effects.filter(flag=FAILED_WITH_IT_STANDING).update(flag="")
         _stop(update, Next.COMPENSATE, "compensate", f"Asked for by {actor_name(by)}", actor_name(by), reason)
     return update.task
 

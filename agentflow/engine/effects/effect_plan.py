@@ -1,6 +1,6 @@
 """What becomes of a step, given what the ledger holds. Workers and the preview of a retry both ask here."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -12,17 +12,20 @@ from agentflow.engine.state.update import TaskUpdate
 from agentflow.engine.state.write import Write
 from agentflow.machine import events
 from agentflow.machine.actions.registration import AnyAction, registry
-from agentflow.machine.data.values import Data, differences
+from agentflow.machine.data.values import Data, differences, dumps
 from agentflow.machine.runtime.binding.objections import Objection
 from agentflow.machine.runtime.binding.rewinding import History
 from agentflow.machine.runtime.calls import Call
 from agentflow.records.models import STANDING, Choice, Effect, EffectStatus, Goal
+from agentflow.records.models.effect import AGAIN
 
 
 class Handling(StrEnum):
     RUN = "run"
     # It has happened, and runs again under a new key because an operator said so.
     REDO = "redo"
+    # The same, once it has been undone. The plan's effect is that undo.
+    REPLACE = "replace"
     KEEP = "keep"
     # It may have happened: an idempotent one is sent again as it was, and any other is settled first.
     REPEAT = "repeat"
@@ -41,6 +44,8 @@ class Plan:
     effect: Effect
     why: str = ""
     objection: Objection | None = None
+    # Of a conflict, the arguments that differ.
+    differing: Sequence[str] = ()
 
 
 def plan(update: TaskUpdate, call: Call, history: History, assumed: Collection[str] = ()) -> Plan:
@@ -49,9 +54,15 @@ def plan(update: TaskUpdate, call: Call, history: History, assumed: Collection[s
     arguments = call.arguments(action)
     run = call.snapshot.runs.get(action.name, 0) + 1
     earlier = ledger.latest(update, action.name, run)
+    undo = (
+        ledger.undo_of(update, action, earlier) if earlier and earlier.status == EffectStatus.DONE else None
+    )
+    if undo and undo.status == EffectStatus.UNKNOWN:
+        is_safe = ledger.is_remembered(update, undo, action)
+        return Plan(Handling.REPLACE if is_safe else Handling.SETTLE, action, undo)
     if earlier and earlier.status == EffectStatus.UNKNOWN:
         planned = _unknown(update, action, earlier)
-    elif earlier and earlier.status == EffectStatus.DONE and earlier.choice != Choice.REDO:
+    elif earlier and earlier.status == EffectStatus.DONE and earlier.choice not in AGAIN:
         planned = _done(action, earlier, earlier.arguments, arguments, keep=earlier.choice == Choice.KEEP)
     else:
         planned = _fresh(update, action, arguments, run, earlier)
@@ -63,6 +74,9 @@ def plan(update: TaskUpdate, call: Call, history: History, assumed: Collection[s
         return Plan(Handling.SETTLE, action, effect)
     if found := grants.objection(update, call.snapshot, action, effect.key, history, assumed):
         return Plan(Handling.NOT_APPROVED, action, effect, found.reason, found)
+    # Only now, so that nothing is undone for a step that may not run.
+    if undo and earlier and earlier.choice == Choice.REPLACE:
+        return Plan(Handling.REPLACE, action, undo)
     return planned
 
 
@@ -75,14 +89,21 @@ def _unknown(update: TaskUpdate, action: AnyAction, effect: Effect) -> Plan:
 def _done(
     action: AnyAction, effect: Effect, then: Data, now: Data, keep: bool = False, where: str = ""
 ) -> Plan:
-    if not keep and (difference := _difference(action, effect, then, now)):
-        return Plan(
-            Handling.CONFLICT,
-            action,
-            effect,
-            f"{action.name} has already run{where}, with another {difference}.",
-        )
-    return Plan(Handling.KEEP, action, effect)
+    if keep or not (differing := _differing(action, effect, then, now)):
+        return Plan(Handling.KEEP, action, effect)
+    if effect.schema_hash != action.signature.hash:
+        how = "Its parameters have been changed in the code since."
+    else:
+        # Another task's values are not this one's to show.
+        changes = (name if where else _change(name, then, now) for name in differing[:5])
+        how = f"It would now get different arguments: {', '.join(changes)}."
+    why = f"{action.name} has already run{where}. {how}"
+    return Plan(Handling.CONFLICT, action, effect, why, differing=differing)
+
+
+def _change(name: str, then: Data, now: Data) -> str:
+    old, new = (dumps(side[name]) if name in side else "its default" for side in (then, now))
+    return f"{name} {new} instead of {old}" if len(old + new) <= 80 else name
 
 
 def _fresh(update: TaskUpdate, action: AnyAction, arguments: Data, run: int, earlier: Effect | None) -> Plan:
@@ -92,7 +113,7 @@ def _fresh(update: TaskUpdate, action: AnyAction, arguments: Data, run: int, ear
     if earlier and earlier.status == EffectStatus.NOT_PERFORMED:
         alike = (earlier.kind, earlier.shared_key) == (effect.kind, shared_key)
         effect = (
-            earlier if alike and not _difference(action, earlier, earlier.arguments, arguments) else effect
+            earlier if alike and not _differing(action, earlier, earlier.arguments, arguments) else effect
         )
     if shared_key and (shared := _shared(update, action, effect)):
         return shared
@@ -115,7 +136,7 @@ def _shared(update: TaskUpdate, action: AnyAction, wanted: Effect) -> Plan | Non
         if cursor.fetchone() != (True,):
             return Plan(Handling.WAIT, action, wanted, f"Another thread is starting the same {action.name}.")
     held = next(iter(holders(update, wanted.shared_key)), None)
-    if held is None or (held.task_id == update.task.pk and held.choice == Choice.REDO):
+    if held is None or (held.task_id == update.task.pk and held.choice in AGAIN):
         return None
     if held.task_id == update.task.pk:
         is_unknown = held.status == EffectStatus.UNKNOWN
@@ -125,7 +146,7 @@ def _shared(update: TaskUpdate, action: AnyAction, wanted: Effect) -> Plan | Non
             else _done(action, held, held.arguments, wanted.arguments)
         )
     owner = held.task
-    being_undone = owner.goal == Goal.COMPENSATE and not owner.is_terminal
+    being_undone = (owner.goal == Goal.COMPENSATE or held.choice == Choice.REPLACE) and not owner.is_terminal
     if being_undone or held.status in (EffectStatus.STARTED, EffectStatus.UNKNOWN):
         return Plan(
             Handling.WAIT, action, held, f"Waiting for {owner.thread_id} to settle the same {action.name}."
@@ -138,5 +159,5 @@ def _shared(update: TaskUpdate, action: AnyAction, wanted: Effect) -> Plan | Non
     return _done(action, held, then, now, where=f" in {owner.thread_id}")
 
 
-def _difference(action: AnyAction, effect: Effect, then: Data, now: Data) -> str:
-    return "signature" if effect.schema_hash != action.signature.hash else ", ".join(differences(then, now))
+def _differing(action: AnyAction, effect: Effect, then: Data, now: Data) -> list[str]:
+    return differences(then, now) if effect.schema_hash == action.signature.hash else ["(signature)"]

@@ -7,10 +7,9 @@ from agentflow.engine.state.update import TaskUpdate
 from agentflow.machine import events
 from agentflow.machine.actions.registration import AnyAction
 from agentflow.machine.runtime import transition
-from agentflow.machine.runtime.binding.objections import Objection, gates_for, keys_read, objections
+from agentflow.machine.runtime.binding.objections import Objection, already_used, gates_for, objections
 from agentflow.machine.runtime.binding.rebuilding import CompleteHistory
 from agentflow.machine.runtime.binding.rewinding import History
-from agentflow.machine.runtime.calls import arguments_at
 from agentflow.machine.runtime.snapshot import Snapshot
 from agentflow.records.audit import SYSTEM
 
@@ -34,10 +33,7 @@ def objection(
     for gate, is_strict in gates_for(update.program, now, action).items():
         held = update.task.grants.get(gate)
         if is_strict and gate not in assumed and (held is None or held["keys"].get(name, key) != key):
-            keys = keys_read(update.program, now, arguments_at(update.program, now.state, now.row, action))
-            return Objection(
-                gate, f"The approval from {gate} has already been used for one run of {name}.", keys
-            )
+            return already_used(update.program, now, action, gate)
     return None
 
 

@@ -1,5 +1,6 @@
 """The life of an effect's row. Each function audits what it records."""
 
+from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
@@ -11,6 +12,7 @@ from agentflow.machine.actions.step import Outcome
 from agentflow.machine.data.values import Data, digest, sha256
 from agentflow.records.audit import SYSTEM
 from agentflow.records.models import Choice, Effect, EffectStatus
+from agentflow.records.models.effect import AGAIN
 from agentflow.records.vouched import RESULT_DIGITS
 
 HAPPENED = (EffectStatus.DONE, EffectStatus.UNDO_FAILED)
@@ -47,7 +49,17 @@ def latest(update: TaskUpdate, action: str, run: int) -> Effect | None:
     rows = sorted(effects(update, action=action, run=run, undoes_id=None), key=lambda row: -row.generation)
     happened = next((row for row in rows if row.status != EffectStatus.NOT_PERFORMED), None)
     # A newer row that was not performed must not hide one that was, unless that one is to be redone.
-    return happened if happened and happened.choice != Choice.REDO else next(iter(rows), None)
+    is_current = happened and happened.choice not in AGAIN and happened.status != EffectStatus.UNDONE
+    return happened if is_current else next(iter(rows), None)
+
+
+def undo_of(update: TaskUpdate, action: AnyAction, original: Effect) -> Effect:
+    """The row of its undo, or a draft if none has been started."""
+    if started := effects(update, action=original.action, run=original.run, undoes_id=original.pk):
+        return started[0]
+    undo = draft(update, action, original.arguments, original.run, -1 - original.generation)
+    undo.undoes_id, undo.kind, undo.cost = original.pk, original.kind, Decimal(0)
+    return undo
 
 
 def draft(update: TaskUpdate, action: AnyAction, arguments: Data, run: int, generation: int) -> Effect:

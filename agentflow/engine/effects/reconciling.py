@@ -75,11 +75,13 @@ def proceed(update: TaskUpdate, effect: Effect) -> None:
         return
     if update.task.goal:
         stopping.go_on(update, effect)
-    elif effect.status == EffectStatus.DONE:
+    elif effect.status == EffectStatus.DONE and not effect.undoes_id:
         accept(update, effect)
     elif effect.failure:
-        update.apply(Event(**effect.failure), action=effect.action)
+        update.apply(Event(**effect.failure), action=effect.name)
     else:
+        if effect.status == EffectStatus.DONE:
+            update.task.attempt = 0  # That was an undo, and the step itself is still to begin.
         update.task.effect_id = None
         update.explain(update.snapshot.cause, update.snapshot.reason)
         update.queue()

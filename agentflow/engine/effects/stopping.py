@@ -29,4 +29,6 @@ def finish_cancel(update: TaskUpdate) -> None:
 
 
 def first_unknown(update: TaskUpdate) -> Effect | None:
-    return next(iter(ledger.effects(update, status=EffectStatus.UNKNOWN, undoes_id=None)), None)
+    """Compensation settles an unknown undo in its turn. A cancel must do it here."""
+    unknown = ledger.effects(update, status=EffectStatus.UNKNOWN)
+    return next((e for e in unknown if not e.undoes_id or update.task.goal == Goal.CANCEL), None)

@@ -133,7 +133,7 @@ def _record_failure(update: TaskUpdate, effect: Effect, failure: Event) -> None:
     elif update.task.goal:
         stopping.go_on(update, effect)
     else:
-        update.apply(failure, action=effect.action)
+        update.apply(failure, action=effect.name)
 
 
 def _late_success(update: TaskUpdate, effect: Effect, attempt: Attempt, result: AttemptResult) -> None:

@@ -1,7 +1,5 @@
 """What a worker does with a task that is due: reuse a result, refuse, or record an intent."""
 
-from decimal import Decimal
-
 from agentflow.engine.children import child_tasks, compensation
 from agentflow.engine.effects import effect_plan, grants, ledger, limits, reconciling
 from agentflow.engine.effects.attempt import Attempt
@@ -97,6 +95,10 @@ def _carry_out(update: TaskUpdate, plan: Plan, worker_id: int) -> Attempt | None
             update.task.effect_id = plan.effect.pk
         case Handling.KEEP:
             _reuse(update, plan)
+        case Handling.REPLACE:
+            attempt = ledger.start(update, plan.action, plan.effect, worker_id)
+            update.task.run()
+            return attempt
         case _:
             return _start(update, plan, worker_id)
     return None
@@ -117,9 +119,8 @@ def _reuse(update: TaskUpdate, plan: Plan) -> None:
 
 def _start(update: TaskUpdate, plan: Plan, worker_id: int) -> Attempt | None:
     task, action, effect = update.task, plan.action, plan.effect
-    if plan.handling != Handling.REPEAT and not _affordable(update, effect.cost):
-        message = f"{action.name} costs {float(effect.cost):g}, and {float(task.remaining or 0):g} is left."
-        update.apply(Event(events.BUDGET_EXCEEDED, error_type="BudgetExceeded", error_message=message))
+    if plan.handling != Handling.REPEAT and (over := update.call.over_budget(effect.cost, task.remaining)):
+        update.apply(over)
         return None
     if effect.shared_key and plan.handling != Handling.REPEAT:
         effect.owns_key = not effect_plan.holders(update, effect.shared_key)
@@ -129,12 +130,3 @@ def _start(update: TaskUpdate, plan: Plan, worker_id: int) -> Attempt | None:
     update.explain(update.snapshot.cause, update.snapshot.reason)
     task.run()
     return attempt
-
-
-def _affordable(update: TaskUpdate, cost: Decimal) -> bool:
-    remaining, now = update.task.remaining, update.snapshot
-    if remaining is None or cost <= remaining:
-        return True
-    # Once overspent, even a free action is stopped, but for the one that the table handles this with.
-    elsewhere = now.next == Next.ROW_ACTION or (now.resume is not None and now.resume.state != now.state)
-    return not cost and now.cause == events.BUDGET_EXCEEDED and elsewhere

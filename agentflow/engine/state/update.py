@@ -28,8 +28,9 @@ from agentflow.machine.runtime.gates import request_at
 from agentflow.machine.runtime.snapshot import ASKS, RUNS_AN_ACTION, WAITS, Next, Snapshot, replace
 from agentflow.records import audit, checkpoints
 from agentflow.records.audit import SYSTEM
-from agentflow.records.models import AuditEntry, Checkpoint, Effect, Goal, Grant, OutsideEvent, Task
+from agentflow.records.models import STANDING, AuditEntry, Checkpoint, Effect, Goal, Grant, OutsideEvent, Task
 from agentflow.records.models.checkpoint import SEAL
+from agentflow.records.models.effect import FAILED_WITH_IT_STANDING
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ class TaskUpdate:
     def expect_sequence(self, sequence: int | None) -> None:
         if sequence is not None and sequence != self.task.sequence:
             now = f"It is now {self.task.status} in {self.task.state}, at checkpoint {self.task.sequence}"
-            raise Conflict(f"The task has moved on since checkpoint {sequence}. {now}.")
+            raise Conflict(f"The task has moved on since checkpoint {sequence}. {now}.", "task_moved_on")
 
     def audit(self, actor: str, action: str, result: str, /, **detail: Any) -> None:
         self.write.add(
@@ -215,6 +216,15 @@ class TaskUpdate:
         else:
             task.ended_at, task.grants = self.clock.now(), {}
             {Next.COMPLETED: task.complete, Next.CANCELLED: task.cancel, Next.FAILED: task.fail}[now.next]()
+            if now.next == Next.FAILED and task.reached:
+                self._flag_standing_effects()
+
+    def _flag_standing_effects(self) -> None:
+        for effect in Effect.objects.filter(task_id=self.task.pk, status__in=STANDING, undoes=None):
+            self.write.track(effect)
+        for effect in self.write.rows(Effect):
+            if effect.status in STANDING and not effect.undoes_id:
+                effect.flag = effect.flag or FAILED_WITH_IT_STANDING
 
     def _wait(self, now: Snapshot) -> None:
         task = self.task

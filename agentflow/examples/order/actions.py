@@ -28,6 +28,7 @@ def take_inventory(step: Step, order_id: Code, sku: Code, quantity: Quantity) ->
 
 @take_inventory.undo
 def restock(step: Step, result: Result, order_id: str, sku: str, quantity: int) -> None:
+    """Put the goods back in stock."""
     Product.objects.filter(sku=sku).update(in_stock=F("in_stock") + result["taken"])
 
 
@@ -41,6 +42,7 @@ def debit_budget(step: Step, account: Code, cents: int) -> Outcome:
 
 @debit_budget.undo
 def refund(step: Step, result: Result, account: str, cents: int) -> None:
+    """Pay the amount back into the team's budget."""
     Account.objects.filter(name=account).update(cents=F("cents") + result["debited"])
 
 
@@ -62,6 +64,7 @@ def find_ticket(step: Step, order_id: str) -> Result | None:
 
 @open_ticket.undo
 def close_ticket(step: Step, result: Result, order_id: str) -> None:
+    """Close the warehouse's ticket."""
     _desk("POST", f"/tickets/{int(result['ticket'])}/close", step.key, {})
 
 
@@ -74,6 +77,7 @@ def email_customer(step: Step, order_id: Code, email: smtp.Address, tracking: st
 
 @email_customer.undo
 def send_correction(step: Step, result: Result, order_id: str, email: str, tracking: str) -> None:
+    """Email the customer that the order has been called off."""
     text = f"Please disregard our last message. Order {order_id} has been called off."
     smtp.send(EmailMessage(f"Correction: order {order_id}", text, to=[email]), step.key)
 

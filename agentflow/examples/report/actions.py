@@ -55,7 +55,10 @@ def generate_report(step: Step, regions: list[Region], quarter: Quarter = 4, not
     """Write the report, and make it the quarter's current one."""
     from agentflow.examples.report.pdf import render  # Slow to import, and only a worker needs it.
 
-    report = step.save_file(f"sales-q{quarter}.pdf", render(quarter, regions, note, reference=step.key[:8]))
+    # The note is a reviewer's word to the writer. A model would take it as guidance. Recipients never see it.
+    with step.span("write") as span:
+        span["note"] = note
+        report = step.save_file(f"sales-q{quarter}.pdf", render(quarter, regions, reference=step.key[:8]))
     Report.objects.filter(quarter=quarter, is_current=True).update(is_current=False)
     Report.objects.create(thread_id=step.thread_id, key=step.key, quarter=quarter, sha256=report.sha256)
     return {"report": report}

@@ -8,7 +8,7 @@ INK, QUIET, BAR = (28, 32, 40), (105, 112, 125), (62, 92, 212)
 Regions = Sequence[Mapping[str, Any]]
 
 
-def render(quarter: int, regions: Regions, note: str, reference: str) -> bytes:
+def render(quarter: int, regions: Regions, reference: str) -> bytes:
     pdf = FPDF(format=(210, 148))
     pdf.set_margin(14)
     pdf.add_page()
@@ -21,10 +21,6 @@ def render(quarter: int, regions: Regions, note: str, reference: str) -> bytes:
     _table(pdf, regions, total)
     pdf.ln(6)
     _bars(pdf, regions)
-    if note:
-        pdf.ln(4)
-        # The built-in fonts have only Latin-1.
-        pdf.multi_cell(0, 5, "Note: " + note.encode("latin-1", "replace").decode("latin-1"))
     return bytes(pdf.output())
 
 

@@ -27,8 +27,14 @@ DEFAULT_KEY_TTL = 24 * 3600.0
 QUEUE_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
 
 
+def _summary(docstring: str | None) -> str:
+    return " ".join(inspect.cleandoc(docstring or "").split("\n\n")[0].split())
+
+
 class Action(Generic[P, R]):
     """A registered function. Calling it calls the function."""
+
+    do_not_call_in_templates = True
 
     def __init__(
         self,
@@ -125,13 +131,19 @@ class Action(Generic[P, R]):
             "emits": list(self.emits),
             "effect": self.effect,
             "schema_hash": self.signature.hash,
-            "summary": " ".join(inspect.cleandoc(self.__doc__ or "").split("\n\n")[0].split()),
+            "summary": _summary(self.__doc__),
             "needs_approval": self.needs_approval,
             "has_check": self.checker is not None,
             "key": sorted(self._key_parameters()) if self.key else None,
             "has_undo": self.undoer is not None,
             **({"only_from_with": sorted(self.only_from_with)} if self.only_from_with else {}),
         }
+
+    @property
+    def undo_summary(self) -> str:
+        """What its undo does: the first paragraph of that function's docstring, or else its name."""
+        undoer = self.undoer
+        return (_summary(undoer.__doc__) or f"It runs {undoer.__name__}.") if undoer else ""
 
     def _key_parameters(self) -> set[str]:
         declared = inspect.signature(self.key).parameters.values() if self.key else ()

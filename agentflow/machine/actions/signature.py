@@ -13,8 +13,8 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError, create_mode
 from pydantic_core import to_jsonable_python
 from typing_extensions import is_typeddict
 
+from agentflow.machine.data.complaints import ROUNDED, BadValue, Complaint, from_pydantic
 from agentflow.machine.data.values import Data, digest, keeps_digits
-from agentflow.machine.errors import Invalid
 
 
 class Signature:
@@ -48,7 +48,7 @@ class Signature:
         try:
             model = self._model.model_validate(arguments)
         except ValidationError as error:
-            raise Invalid(_explain(error, "")) from None
+            raise from_pydantic(error, "") from None
         bound = {name: getattr(model, f"p{n}") for n, name in enumerate(self.names)}
         for name in bound.keys() & arguments.keys():
             _require_unrounded(arguments[name], bound[name], name)
@@ -58,7 +58,7 @@ class Signature:
         try:
             _require_unrounded(value, self._adapter(name).validate_python(value), place)
         except ValidationError as error:
-            raise Invalid(_explain(error, place)) from None
+            raise from_pydantic(error, place) from None
 
     def shown_defaults(self) -> Data:
         """The defaults as JSON, for people."""
@@ -74,7 +74,7 @@ def _require_unrounded(given: Any, bound: Any, place: str) -> None:
     if given is bound:
         return
     if type(bound) is float and type(given) in (int, str) and not keeps_digits(str(given).strip()):
-        raise Invalid(f"{place}: {str(given)[:60]} would be rounded, because the action takes it as a float.")
+        raise BadValue(Complaint(place, ROUNDED))
     if isinstance(given, list) and isinstance(bound, list | tuple):
         for pair in zip(given, bound, strict=False):
             _require_unrounded(*pair, place)
@@ -82,14 +82,6 @@ def _require_unrounded(given: Any, bound: Any, place: str) -> None:
         parts = bound if isinstance(bound, dict) else getattr(bound, "__dict__", {})
         for key in given.keys() & parts.keys():
             _require_unrounded(given[key], parts[key], place)
-
-
-def _explain(error: ValidationError, place: str) -> str:
-    def where(path: tuple[int | str, ...]) -> str:
-        return (place + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path)).lstrip(".")
-
-    problems = error.errors()[:5]
-    return "; ".join(f"{where(p['loc'])}: {p['msg'].removeprefix('Value error, ')}" for p in problems) + "."
 
 
 def _keys_returned(hint: Any) -> frozenset[str] | None:

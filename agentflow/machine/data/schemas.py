@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import jsonschema_rs
 
+from agentflow.machine.data.complaints import BY_RULE, NOT_ALLOWED, BadValue, Complaint, of_kind
 from agentflow.machine.data.values import Data
 from agentflow.machine.errors import Invalid, TooLarge
 
@@ -24,11 +25,21 @@ def require_match(schema: Data, value: Any, place: str) -> None:
     try:
         _validator(schema).validate(value)
     except jsonschema_rs.ValidationError as error:
-        where = ".".join(map(str, [place, *error.instance_path]))
-        said = error.message if len(error.message) < 300 else f"…{error.message[-200:]}"
-        raise Invalid(f"{where[:300]}: {said}.") from None
+        raise BadValue(_complaint(error, place)) from None
     except ValueError as error:
         raise Invalid(f"{place} cannot be checked against its schema: {str(error)[:200]}.") from None
+
+
+def _complaint(error: jsonschema_rs.ValidationError, place: str) -> Complaint:
+    rule, facts = error.kind.name, error.kind.as_dict()
+    path = [place, *error.instance_path, *([facts["property"]] if rule == "required" else [])]
+    values = {
+        "limit": facts.get("limit", facts.get("multiple_of", "")),
+        "choices": ", ".join(map(str, facts.get("options") or ()))[:200],
+    }
+    words = of_kind(str(facts["types"][0])) if rule == "type" else BY_RULE.get(rule, NOT_ALLOWED)
+    said = error.message if len(error.message) < 300 else f"…{error.message[-200:]}"
+    return Complaint(".".join(map(str, path))[:300], words, values, f"{said}.")
 
 
 def _validator(schema: Data) -> jsonschema_rs.Validator:

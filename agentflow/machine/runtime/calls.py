@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from agentflow.machine import events
@@ -124,6 +125,24 @@ class Call:
             name: context[name] for name in names if name in context and name not in action.only_from_with
         }
         return {name: (found | given)[name] for name in names if name in found or name in given}
+
+    def over_budget(self, cost: Decimal, remaining: Decimal | None) -> Event | None:
+        """The event that the task gets in the place of the call, if it cannot pay for it."""
+        now = self.snapshot
+        if remaining is None or cost <= remaining:
+            return None
+        # Once overspent, even a free action is stopped, but for the one that the table handles this with.
+        elsewhere = now.next == Next.ROW_ACTION or (now.resume is not None and now.resume.state != now.state)
+        if not cost and now.cause == events.BUDGET_EXCEEDED and elsewhere:
+            return None
+        message = f"{self.name()} costs {float(cost):g}, and {float(remaining):g} is left."
+        return Event(events.BUDGET_EXCEEDED, error_type="BudgetExceeded", error_message=message)
+
+    def keys_read(self, action: AnyAction | None) -> dict[str, frozenset[str]]:
+        """For each argument, the context keys that it comes from. With no `action`, those of the children."""
+        now = self.snapshot
+        arguments = arguments_at(self.program, now.state, now.row, action)
+        return {each.name: each.reads(self.program).keys_among(now.context) for each in arguments}
 
     def event_for(self, outcome: Outcome) -> Event:
         if self.snapshot.next == Next.ROW_ACTION:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentflow.machine import events
+from agentflow.machine.data.complaints import NEEDED, ONE_OF, BadValue, Complaint, of_kind
 from agentflow.machine.data.expressions import compile_expression, fill
 from agentflow.machine.data.values import Data, digest, kind_of, storable_text
 from agentflow.machine.errors import Invalid, did_you_mean
@@ -17,12 +18,8 @@ from agentflow.machine.tables.program import Program
 from agentflow.machine.tables.table import EVERYTHING, MAX_NAME, Policy, Question, Rule
 
 MAX_TITLE = 300
-_ANSWER_TYPES = {
-    "text": ((str,), "text"),
-    "number": ((int, float), "a number"),
-    "integer": ((int,), "a whole number"),
-    "boolean": ((bool,), "true or false"),
-}
+_ANSWER_TYPES = {"text": (str,), "number": (int, float), "integer": (int,), "boolean": (bool,)}
+_KINDS = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
 
 
 @dataclass(frozen=True)
@@ -78,13 +75,12 @@ def _question(state: str, question: Question, prompt: str) -> Request:
 
 
 def require_fitting(question: Question, answer: Any) -> None:
-    types, words = _ANSWER_TYPES[question.type]
-    if type(answer) not in types:
-        raise Invalid(f"answer must be {words}.")
+    if type(answer) not in _ANSWER_TYPES[question.type]:
+        raise BadValue(Complaint("answer", of_kind(question.type.replace("text", "string"))))
     if question.choices and answer not in question.choices:
-        raise Invalid(f"answer must be one of {', '.join(question.choices)}.")
+        raise BadValue(Complaint("answer", ONE_OF, {"choices": ", ".join(question.choices)}))
     if isinstance(answer, str) and not answer.strip():
-        raise Invalid("answer must not be empty.")
+        raise BadValue(Complaint("answer", NEEDED))
 
 
 def covers(editable: Container[str], path: str) -> bool:
@@ -107,6 +103,6 @@ def apply_edits(subject: Data, editable: tuple[str, ...], edits: Data) -> Data:
         if not isinstance(holder, dict) or key not in holder:
             raise Invalid(f"edits.{path} is not in the subject.")
         if holder[key] is not None and kind_of(value) != kind_of(holder[key]):
-            raise Invalid(f"edits.{path} must be {kind_of(holder[key])}, not {kind_of(value)}.")
+            raise BadValue(Complaint(f"edits.{path}", of_kind(_KINDS[type(holder[key])])))
         holder[key] = value
     return edited

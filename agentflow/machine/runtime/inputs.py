@@ -5,6 +5,7 @@ from typing import Any
 
 from agentflow.machine import events
 from agentflow.machine.actions.registration import AnyAction
+from agentflow.machine.data.complaints import BadValue
 from agentflow.machine.data.values import Data
 from agentflow.machine.errors import Invalid, did_you_mean
 from agentflow.machine.events import Event
@@ -113,5 +114,7 @@ def check_tool_call(
             call = Call(program, after)
             if action := registry.get(call.name()):
                 action.signature.bind(reveal(call.arguments(action)))
+        except BadValue as error:
+            raise error.within("edits") from None
         except Invalid as error:
             raise Invalid(f"edits.{error}") from None

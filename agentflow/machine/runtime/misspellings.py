@@ -1,7 +1,7 @@
 """A key that nothing reads, beside a missing one that something does, is taken for a slip of the keyboard."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from difflib import SequenceMatcher, get_close_matches
 
 from agentflow.machine.actions.registration import AnyAction
@@ -36,6 +36,17 @@ def refuse_misspelt(
     ):
         if slip := closest(wanted, unread):
             raise Invalid(f"Nothing reads {place}.{slip}, and {wanted} is missing. Did you mean {wanted!r}?")
+
+
+def refuse_near_misses(
+    program: Program, registry: Mapping[str, AnyAction], given: Iterable[str], present: Collection[str]
+) -> None:
+    """For a correction. A new key that looks like a present one would leave that one as it was."""
+    known = table_reads(program, registry).keys
+    new = [key for key in given if key not in present and key not in known]
+    for wanted in present if new else ():
+        if slip := closest(wanted, new):
+            raise Invalid(f"The task has no value called {slip}. Did you mean {wanted!r}?")
 
 
 def closest(name: str, keys: Iterable[str]) -> str:

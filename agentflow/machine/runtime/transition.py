@@ -34,7 +34,8 @@ def transition(
 ) -> Snapshot:
     """`ran` names the action whose result the event is, when the table alone cannot tell (`@tool`).
 
-    The data of a `retry` may hold a `checkpoint` to go back to and a `context` to merge there.
+    The data of a `retry` may hold a `checkpoint` to go back to, a `context` to merge there, the checkpoint
+    from which that correction makes results `outdated`, and `ask_again`, to let a gate be asked at once.
     `tried` is given the index of each row that is read, and whether it held.
     """
     history = CompleteHistory(program, history)
@@ -315,11 +316,12 @@ class _Move:
 
     def _rewind(self, now: Snapshot, row: Row, event: Event, result: Data) -> Snapshot:
         target, correction = self._rewind_target(now, row, event), result | event.data.get("context", {})
-        may_ask = now.cause == events.APPROVAL_REQUIRED or now.provenance.may_ask
+        may_ask = now.cause == events.APPROVAL_REQUIRED or now.provenance.may_ask or "ask_again" in event.data
         now = replace(now, automatic_retries={}, operator_retries=now.operator_retries + 1)
         now = rewinding.restore(now, target, self.history) if target else now
         goes_on = target or row.next not in ENDINGS
-        earlier = rewinding.after_correction(self.program, now, correction) if goes_on else None
+        places = (rewinding.after_correction(self.program, now, correction), event.data.get("outdated"))
+        earlier = min((place for place in places if place is not None and goes_on), default=None)
         now = origins.merge_correction(now, correction)
         if earlier is not None:
             target = self.history[earlier]

@@ -34,7 +34,7 @@ class Finding:
 
 class BadTable(Invalid):
     def __init__(self, *findings: Finding) -> None:
-        super().__init__("\n".join(map(str, findings)))
+        super().__init__("\n".join(map(str, findings)), "bad_table")
         self.findings = findings
 
 

@@ -7,26 +7,31 @@ from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods, require_safe
 
 from agentflow.machine.errors import NotFound
 from agentflow.ops.demo.mailbox import Mailbox
-from agentflow.pages.views import english_page, live
+from agentflow.pages.forms import Done, handle
+from agentflow.pages.views import Request, english_page, live
 
 SHOWN = 50
 
 
 @english_page
 @require_http_methods(["GET", "HEAD", "POST"])
-def mailbox(request: HttpRequest) -> HttpResponse:
+def mailbox(request: Request) -> HttpResponse:
     box = _mailbox()
-    if request.method == "POST":
+
+    def switch() -> Done:
         box.stalling = request.POST.get("stall") == "on"
-        return redirect("agentflow:mailbox")
-    mails = [_describe(key, message) for key, message in list(box.messages().items())[:SHOWN]]
-    return live(request, "agentflow/mailbox.html", {"stalling": box.stalling, "mails": mails})
+        return Done()
+
+    def show() -> HttpResponse:
+        mails = [_describe(key, message) for key, message in list(box.messages().items())[:SHOWN]]
+        return live(request, "agentflow/mailbox.html", {"stalling": box.stalling, "mails": mails})
+
+    return handle(request, switch, show)
 
 
 @english_page

@@ -1,9 +1,11 @@
 import json
 from datetime import datetime, timedelta
+from secrets import token_urlsafe
 from typing import Any
 
 from django import template
 from django.conf import settings
+from django.template.backends.utils import csrf_input
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
@@ -11,11 +13,14 @@ from django.utils.safestring import SafeString, mark_safe
 from django.utils.timesince import timesince
 from django.utils.translation import gettext as _
 
-from agentflow.accounts import access, locales
-from agentflow.accounts.roles import User, owns_users
+from agentflow.accounts import locales
+from agentflow.accounts.actor import Actor
+from agentflow.accounts.rights import Right
+from agentflow.accounts.roles import owns_users
 from agentflow.machine.data.text import spell_out
 from agentflow.pages import diffs, fields
 from agentflow.pages.abridging import abridge
+from agentflow.pages.forms import ONCE_FIELD
 
 register = template.Library()
 register.filter("fields", fields.render)
@@ -24,6 +29,11 @@ register.filter("label", fields.label)
 register.filter("diff", diffs.render)
 register.filter("exactly", locales.exactly)
 register.simple_tag(owns_users)
+
+
+@register.filter
+def fields_with_hashes(value: Any, files_url: str = "") -> SafeString:
+    return fields.render(value, files_url, shows_hashes=True)
 
 
 @register.filter
@@ -75,8 +85,20 @@ def badge(row: Any) -> SafeString:
 
 
 @register.filter
-def may(user: User, right: str) -> bool:
-    return access.may(user, access.Right[right.upper()])
+def may(actor: Actor, right: str) -> bool:
+    return actor.may(Right[right.upper()])
+
+
+@register.simple_tag(takes_context=True)
+def form_keys(context: template.RequestContext, with_csrf: bool = True) -> SafeString:
+    """In every form that posts: its CSRF token, and the key by which it is acted on only once."""
+    once = format_html('<input type="hidden" name="{}" value="{}">', ONCE_FIELD, token_urlsafe(16))
+    return once + csrf_input(context.request) if with_csrf else once
+
+
+@register.simple_tag
+def csrf_cookie_name() -> str:
+    return settings.CSRF_COOKIE_NAME
 
 
 @register.simple_tag
@@ -86,8 +108,9 @@ def is_demo() -> bool:
 
 
 @register.simple_tag(takes_context=True)
-def nav_link(context: template.RequestContext, route: str, *beneath: str) -> SafeString:
+def nav_link(context: template.RequestContext, route: str, *beneath: str, keeps: str = "") -> SafeString:
     """The attributes of a link to `route`, which is the current one there and on the pages beneath it."""
     here = context.request.resolver_match
     current = mark_safe(' aria-current="page"' if here and here.url_name in (route, *beneath) else "")
-    return format_html('href="{}"{}', reverse(f"agentflow:{route}"), current)
+    query = {keeps: kept} if (kept := context.request.GET.get(keeps)) else None
+    return format_html('href="{}"{}', reverse(f"agentflow:{route}", query=query), current)

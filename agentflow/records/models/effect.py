@@ -76,7 +76,15 @@ class Choice(models.TextChoices):
 
     KEEP = "keep"
     REDO = "redo"
+    # Undo it, and then do it again.
+    REPLACE = "replace"
     LEAVE = "leave"
+
+
+AGAIN = (Choice.REDO, Choice.REPLACE)
+FAILED_WITH_IT_STANDING = (
+    "The task has failed for good, and this still stands. Compensate the task, or mark it as dealt with."
+)
 
 
 class Effect(HasLifecycle):

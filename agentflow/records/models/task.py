@@ -208,7 +208,7 @@ class Task(HasLifecycle):
         status,
         source=Status.FAILED,
         conditions=[_is_recoverable],
-        custom={"rule": "Only a recoverable failed task can be retried"},
+        custom={"rule": "Only a failed task that has retries left can be retried"},
     )
     def retry(self) -> None: ...
 

@@ -128,6 +128,12 @@ def _is_on_the_way(now: Snapshot, gate: str, binding: Binding) -> bool:
     return now.state in binding.before or now.state == gate
 
 
+def already_used(program: Program, now: Snapshot, action: AnyAction | None, gate: str) -> Objection:
+    name = action.name if action else f"the children of {now.state}"
+    keys = keys_read(program, now, arguments_at(program, now.state, now.row, action))
+    return Objection(gate, f"The approval from {gate} has already been used for one run of {name}.", keys)
+
+
 def keys_read(program: Program, now: Snapshot, arguments: Iterable[Argument]) -> list[str]:
     read = {key for argument in arguments for key in argument.reads(program).keys_among(now.context)}
     return [key for key in now.context if key in read]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from agentflow.machine.data.complaints import IN_PARENT, BadValue, Complaint
 from agentflow.machine.data.expressions import compile_expression
 from agentflow.machine.data.values import Data, differences
 from agentflow.machine.errors import Invalid
@@ -117,7 +118,7 @@ def gates_that_saw(program: Program, at_gate: Snapshot, keys: Sequence[str] | Da
         if not seen or binding.is_over or binding.is_rewound or not program.binds_after(gate, at_gate.state):
             continue
         if gate == PARENT:
-            raise Invalid(f"edits.{seen[0]} was approved in the parent task, so it cannot be changed here.")
+            raise BadValue(Complaint(f"edits.{seen[0]}", IN_PARENT))
         if gate in provenance.trail:
             found.append(gate)
     return sorted(found, key=provenance.trail.index)

@@ -1,0 +1,201 @@
+"""The shape of each answer. These make the OpenAPI document, and answers are checked against them."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+
+from agentflow.records.models import EffectStatus, ItemStatus, Status
+from approvals.models import RequestStatus
+
+T = TypeVar("T")
+Object = dict[str, Any]
+
+
+class Problem(BaseModel):
+    type: str
+    title: str
+    status: int
+    code: str = Field(description="For programs. It stays the same from one release to the next.")
+    detail: str = Field(description="For people. It may be reworded.")
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: str | None = Field(description="Send it as `cursor` to get the following page.")
+
+
+class TaskSummary(BaseModel):
+    thread_id: str
+    workflow: str
+    version: int
+    status: Status
+    state: str
+    sequence: int
+    recoverable: bool
+    cause: str | None
+    failed_in: str | None
+    reason: str | None
+    budget: float | None
+    spent: float
+    created_at: datetime
+    updated_at: datetime
+    pruned_at: datetime | None
+
+
+class Wait(BaseModel):
+    cause: Literal["pause", "no_worker", "backoff", "limit", "turn"]
+    message: str
+    until: datetime | None
+
+
+class OpenRequest(BaseModel):
+    id: UUID
+    digest: str
+    subject: Object
+
+
+class Task(TaskSummary):
+    context: Object
+    rerun_of: str | None
+    parent: str | None
+    queued_because: Wait | None
+    approval: OpenRequest | None
+
+
+class EventReceipt(Task):
+    receipt: Literal["delivered", "held", "duplicate"]
+
+
+class Checkpoint(BaseModel):
+    sequence: int
+    state: str
+    event: str
+    next: str
+    at: datetime
+    format: int
+    delta: Any
+    prev_hash: str
+    hash: str
+
+
+class Effect(BaseModel):
+    id: UUID
+    action: str
+    key: str
+    status: EffectStatus
+    kind: str
+    run: int
+    attempts: int
+    arguments: Object
+    result: Object | None
+    schema_hash: str
+    grant: UUID | None
+    undoes: UUID | None
+    cost: float
+    flag: str | None
+    started_at: datetime
+    settled_at: datetime | None
+
+
+class AuditEntry(BaseModel):
+    sequence: int
+    actor: str
+    action: str
+    result: str
+    detail: Object
+    trace_id: UUID | None
+    at: datetime
+    prev_hash: str
+    hash: str
+
+
+class Span(BaseModel):
+    id: str
+    trace_id: str
+    parent_id: str | None
+    name: str
+    started_at: datetime
+    ended_at: datetime
+    failed: bool
+    attributes: Any
+
+
+class TracesReceipt(BaseModel):
+    accepted: int
+    skipped: int
+
+
+class StoreItem(BaseModel):
+    namespace: str
+    key: str
+    value: Any
+    updated_by: str
+    updated_at: datetime
+
+
+class StoreWrite(BaseModel):
+    by: str
+    at: datetime
+    is_deletion: bool
+    was_present: bool
+    value_before: Any
+
+
+class Pause(BaseModel):
+    by: str
+    reason: str
+    at: datetime
+
+
+class Action(BaseModel):
+    name: str
+    queue: str
+    paused: Pause | None
+    concurrency: int | None
+    rate: str
+
+
+class Batch(BaseModel):
+    id: UUID
+    command: str
+    reason: str
+    status: Literal["preview", "running", "finished"]
+    started_at: datetime | None
+    counts: dict[str, int]
+
+
+class BatchItem(BaseModel):
+    thread_id: str
+    status: ItemStatus
+    message: str
+
+
+class Decision(BaseModel):
+    by: str
+    delegate: str | None
+    decision: str
+    comment: str
+    edits: Object | None
+    answer: Any
+    route: str
+    by_link: bool
+    digest: str
+    at: datetime
+
+
+class Approval(BaseModel):
+    id: UUID
+    thread_id: str
+    status: RequestStatus
+    title: str
+    gate: str
+    digest: str
+    subject: Object
+    offered: list[str]
+    groups: list[str]
+    quorum: int
+    decisions: list[Decision]
+    created_at: datetime
+    deadline: datetime | None
