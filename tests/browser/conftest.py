@@ -30,7 +30,7 @@ def browse():
 
     def note(message):
         # Chromium logs a refusal's status as an error, and showing one is no fault.
-        if message.type == "error" and not re.search(r"status of 4(03|09|22)", message.text):
+        if message.type == "error" and not re.search(r"(status of|Error Code) 4(01|03|09|22)", message.text):
             errors.append(message.text)
 
     with sync_playwright() as playwright:

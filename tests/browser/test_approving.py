@@ -128,7 +128,7 @@ def test_from_the_mailbox_to_a_link_to_a_decision(spawn, sign_in, browse, look, 
     expect(phone.get_by_role("status")).to_contain_text("Aprobada: Send sales-q4.pdf")
     look(phone, "thanks")
     phone.goto(link_in(mail))
-    expect(phone.get_by_role("alert")).to_have_text("approver ya ha aprobado esta solicitud.")
+    expect(phone.locator("main")).to_contain_text(re.compile(r"Aprobada\s+approver aprobó"))
     look(phone, "used-link")
     phone.goto("/")
     look(phone, "sign-in")

@@ -29,7 +29,10 @@ def test_a_send_that_times_out_resumes_with_the_approved_report(spawn, sign_in, 
 
     approver.get_by_role("link", name="Send sales-q3.pdf to 2 recipients").click()
     expect(approver.get_by_alt_text("Page 1 of sales-q3.pdf")).to_have_js_property("naturalWidth", 1600)
-    approved = re.search(r"SHA-256 (\w{64})", approver.inner_text("main"))[1]
+    approved = re.search(
+        r"\w{64}", approver.get_by_role("link", name="sales-q3.pdf", exact=True).get_attribute("href")
+    )[0]
+    assert approved not in approver.inner_text("main")
     approver.get_by_role("button", name="Approve and send report").click()
 
     operator.get_by_role("link", name="Tasks", exact=True).click()

@@ -4,6 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.support.processes import agentflow
+
 
 def open_editor(page, name):
     page.goto("/admin/")
@@ -23,7 +25,7 @@ def twice(page, name):
     """Sends the form, and at once again, as a double click does before the first answer has come."""
     button = page.get_by_role("button", name=name)
     button.evaluate(
-        "b => { fetch(b.form.action, {method: 'POST', body: new FormData(b.form, b)}); b.click(); }"
+        "b => { fetch(b.form.getAttribute('action') ?? location.href, {method: 'POST', body: new FormData(b.form, b)}); b.click(); }"
     )
 
 
@@ -81,9 +83,9 @@ def test_two_admins_changes_merge_and_a_discard_loses_nothing(demo, sign_in, loo
 def test_work_outlasts_the_session_with_and_without_javascript(demo, sign_in, look):
     page = sign_in(demo, "demo")
     open_editor(page, "order")
-    page.context.clear_cookies(name="sessionid")
+    page.context.clear_cookies(name="agentflow_demo")
     page.get_by_label("Description").fill("Typed while signed out")
-    expect(page.locator("#offline")).to_contain_text("Sign in again in a new tab")
+    expect(page.get_by_role("link", name="Sign in again in a new tab")).to_be_visible()
     sign_in_again(page, demo)
     save(page)
     expect(said(page)).to_contain_text("The draft is saved")
@@ -91,9 +93,9 @@ def test_work_outlasts_the_session_with_and_without_javascript(demo, sign_in, lo
     page.goto("/inbox/")
     page.get_by_role("link", name="Ivy Clinic").click()
     page.get_by_label("Comment").fill("Still here")
-    page.context.clear_cookies(name="sessionid")
+    page.context.clear_cookies(name="agentflow_demo")
     page.get_by_role("button", name="Reject").click()
-    expect(page.locator("#offline")).to_contain_text("What you typed is still here")
+    expect(page.get_by_text("What you typed is still here")).to_be_visible()
     sign_in_again(page, demo)
     page.get_by_role("button", name="Reject").click()
     expect(page.locator("blockquote")).to_have_text("Still here")
@@ -102,7 +104,7 @@ def test_work_outlasts_the_session_with_and_without_javascript(demo, sign_in, lo
     open_editor(plain, "order")
     expect(plain.get_by_label("Description")).to_have_value("Typed while signed out")
     plain.get_by_label("Description").fill("Two\nlines")
-    plain.context.clear_cookies(name="sessionid")
+    plain.context.clear_cookies(name="agentflow_demo")
     save(plain)
     expect(plain.get_by_role("alert")).to_contain_text("Your session has ended")
     sign_in_again(plain, demo)
@@ -112,9 +114,12 @@ def test_work_outlasts_the_session_with_and_without_javascript(demo, sign_in, lo
     expect(plain.get_by_label("Description")).to_have_value("Two\nlines")
 
 
-def test_an_approver_loses_no_edit_and_is_told_the_truth(demo, sign_in, look):
+def test_an_approver_loses_no_edit_and_is_told_the_truth(demo, sign_in, look, tmp_path):
+    agentflow(
+        "start", "credit", "--input", '{"customer": "Lark", "euros": 310, "why": "Late"}', home=tmp_path
+    )
     page = sign_in(demo, "approver", 320)
-    page.get_by_role("link", name="Ivy Clinic").click()
+    page.get_by_role("link", name="Lark").click()
     page.evaluate("window.stayed = true")
     approve = page.get_by_role("button", name="Approve")
     page.get_by_text("Edit before approving").click()
@@ -127,6 +132,9 @@ def test_an_approver_loses_no_edit_and_is_told_the_truth(demo, sign_in, look):
     expect(said(page)).to_contain_text("A hand-over cannot carry your edits")
     expect(page.get_by_label("Euros")).to_have_value("200")
     look(page, "hand-over")
+    page.get_by_label("Euros").fill("12.5")
+    approve.click()
+    expect(said(page)).to_have_text("Euros: Write a whole number, such as 1250.")
     page.get_by_label("Euros").fill("90000")
     approve.click()
     expect(said(page)).to_contain_text("nobody could approve the edited request")

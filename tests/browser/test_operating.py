@@ -31,8 +31,9 @@ def test_each_command(demo, sign_in, look, tmp_path):
 
     page.goto("/tasks/report-q1-press/checkpoints/1/")
     page.get_by_role("link", name="Retry from here").click()
-    page.get_by_label("Correct the context").fill('{"quarter": 2}')
-    expect(page.locator("#preview")).to_contain_text("has already run, with another")
+    page.get_by_text("Correct the task").click()
+    page.get_by_label("Quarter").fill("2")
+    expect(page.locator("#preview")).to_contain_text("quarter 2 instead of 1")
     page.get_by_label("The effect of generate_report").select_option("redo")
     expect(page.locator("#preview")).to_contain_text("Happens a second time")
     confirm(page)

@@ -153,7 +153,7 @@ def test_two_admins_cannot_overwrite_each_other(admins, url):
     review_page = first.get(f"{url}publish/").text
     refused = mine.post(first, edit, do="save", max_retries="9")
     assert (refused.status_code, "second has saved changes to the same" in refused.text) == (409, True)
-    assert re.search("Max retries Keep mine ?9 Take theirs ?7", words(refused))
+    assert re.search("Retries allowed Keep mine ?9 Take theirs ?7", words(refused))
     assert Form(refused.text).post(first, edit, do="save").status_code == 409
     Form(second.get(edit).text).post(second, edit, do="save", max_retries="8")
     seen = {

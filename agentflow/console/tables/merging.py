@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
+from agentflow.console.tables.fields import STATE, TABLE
 from agentflow.machine.data.values import Data, digest
 
 MINE, THEIRS = "mine", "theirs"
 _ROWS = "transitions"
+_LABELS = {field.path: field.label for field in (*TABLE, *STATE)}
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Merge:
         if mine == base:
             return theirs
         if not all(side is None or isinstance(side, dict) for side in (base, mine, theirs)):
-            return self._choose(", ".join(path), mine, theirs)
+            return self._choose(_place(path), mine, theirs)
         sides = [side or {} for side in (base, mine, theirs)]
         merged = {
             key: self._value((*path, key), *(side.get(key) for side in sides)) for key in sides[1] | sides[2]
@@ -76,6 +78,13 @@ class Merge:
         chosen = self._choices.get(key) if self._choices.get(key) in (MINE, THEIRS) else ""
         self.clashes.append(Clash(key, place, mine, theirs, str(chosen)))
         return theirs if chosen == THEIRS else mine
+
+
+def _place(path: tuple[str, ...]) -> str:
+    """As the editor labels it."""
+    if path[0] == "states" and len(path) > 2:
+        return f"{path[1]}: {_LABELS.get('.'.join(path[2:]), path[-1])}"
+    return _LABELS.get(path[0], ", ".join(path))
 
 
 def _identity(row: Data) -> tuple[Any, Any]:
