@@ -116,7 +116,7 @@ def _message(mail: Message, user: User, letter: Letter) -> EmailMultiAlternative
 
 
 def _is_unknown_address(code: int, text: bytes) -> bool:
-    """Any other refusal, such as one to relay, may be the fault of a setting that somebody will mend."""
+    """Any other refusal, such as one to relay, may be the fault of a setting that somebody will correct."""
     if detail := re.match(rb"5\.(\d+\.\d+)", text):
         return detail[1] in (b"1.1", b"1.2", b"1.3", b"1.6", b"1.10")
     return code == 550 and not re.search(rb"(?i)relay|auth|sender|denied|block|spam|polic|permit", text)

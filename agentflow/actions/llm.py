@@ -13,7 +13,7 @@ from agentflow.machine.errors import Invalid
 
 NO_MODEL = "No model is set up: set AGENTFLOW_LLM_MODEL, and AGENTFLOW_LLM_URL or AGENTFLOW_LLM_KEY."
 SILENCE_SECONDS = 90
-# A model that is shown its mistake often mends it.
+# A model that is shown its mistake often corrects it.
 TRIES = 2
 MAX_TOKENS = 4096
 

@@ -266,7 +266,7 @@ def test_whoever_wrote_the_data_cannot_approve_it(ask, cast, client, way):
     is_named = "both asked for this, or entered" in client.get(f"/approvals/{open_request(task).pk}/").text
     assert (waiting_for(Actor(both)).exists(), is_named) == (way == "plain rerun", way != "plain rerun")
     if is_named:
-        with pytest.raises(Forbidden, match="some of its data"):
+        with pytest.raises(Forbidden, match="entered some of its values"):
             answer(task, both)
 
 

@@ -72,7 +72,7 @@ def _brought(request: Request, name: str) -> _Brought | None:
     except BadTable:
         if not _fits_the_grid(rows := document.get("transitions")):
             raise
-    # A mistake in a cell is easier to mend in the editor, which points at it.
+    # A mistake in a cell is easier to correct in the editor, which points at it.
     settings = formats.validate(document | {"transitions": drafts.FIRST_ROWS}, lines).as_written()
     filled = [{key: cell for key, cell in row.items() if cell} for row in rows]
     return _Brought(settings | {"name": document["name"], "transitions": filled}, has_settings)

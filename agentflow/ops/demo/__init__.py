@@ -1,1 +1,1 @@
-"""`agentflow demo`: samples, and a mail server to break and mend."""
+"""`agentflow demo`: samples, and a mail server to stop and start."""

@@ -6,7 +6,7 @@ from agentflow.ops import command, doctor
 
 
 class Command(command.Command):
-    help = "Check the set-up, and say how to mend what is wrong."
+    help = "Check the set-up, and say how to fix what is wrong."
     needs_fitting_key = False
 
     def handle(self, *args: Any, **options: Any) -> None:
