@@ -99,7 +99,9 @@ def start_once(
     if is_taken and (earlier := _earlier(task, context)):
         return earlier, False
     if mistake := found.mistake:
-        raise Conflict(f"{found.name} starts no new task until its table is corrected and published. {mistake}")
+        raise Conflict(
+            f"{found.name} starts no new task until its table is corrected and published. {mistake}"
+        )
     if task.parent_id is None:
         require_startable(update.program, vars(found)["parents"])
     try:
