@@ -67,10 +67,16 @@ def outlook(approval: ApprovalRequest) -> Outlook:
     found = Outlook(
         is_asked_again=at_gate.provenance.stopped is not None, follows_a_gate=_follows_a_gate(at_gate)
     )
-    if approval.commission_id:
+    if task.tool:
+        summary = _("The agent runs it once, with the values shown, and reports what happened.")
+        words = _("let the agent run %(tool)s") % {"tool": _words(task.tool)}
+        found.consequences.append(Consequence(words, summary, True, True, False))
+    elif approval.commission_id:
         summary = _("It runs elsewhere, and acts on your decision itself.")
         found.consequences.append(Consequence(_("let the agent go on"), summary, True, None, None))
     for owner, step in _with_children(program, preview(program, at_gate, approval.subject), set()):
+        if step.action and step.action == program.call_action:
+            continue
         consequence, among = (
             _describe(owner, step, approval.subject, found.long_arguments),
             found.later if step.is_after_gate else found.consequences,

@@ -157,6 +157,14 @@ def readable_request(actor: Actor, approval_id: UUID) -> ApprovalRequest:
     raise NotFound(_("There is no such request."))
 
 
+def asked_only_of_others(actor: Actor, task_ids: set[UUID]) -> set[UUID]:
+    asked, readable = (
+        set(each.filter(task__in=task_ids).values_list("task", flat=True))
+        for each in (_requests(), readable_requests(actor))
+    )
+    return asked - readable
+
+
 def readable_votes(actor: Actor, approval: ApprovalRequest) -> QuerySet[Decision]:
     """Those on this request, and on the earlier ones of its task that the actor may read."""
     earlier = readable_requests(actor).filter(task=approval.task_id, created_at__lt=approval.created_at)

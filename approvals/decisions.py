@@ -142,7 +142,12 @@ class _Reply:
         at_gate = CompleteHistory(update.program, update.history).complete(update.snapshot)
         gates_that_saw(update.program, at_gate, values.differences(before, subject))
         edited = replace(update.snapshot, context=update.snapshot.context | subject)
-        approval.show(request_at(update.program, edited), now)
+        request = request_at(update.program, edited)
+        if request.policy.refuse:
+            raise Invalid(
+                _("The policy refuses these values: %(reason)s") % {"reason": request.policy.refuse}
+            )
+        approval.show(request, now)
         approval.revision += 1
         approval.handovers.all().delete()
         requests.announce("edited", approval, now)

@@ -13,7 +13,7 @@ from django_fsm import RETURN_VALUE, FSMField, transition
 
 from agentflow.machine.events import ANSWERED, APPROVE, REJECT
 from agentflow.machine.runtime.gates import Request, covers
-from agentflow.machine.tables.table import Policy
+from agentflow.machine.tables.table import EVERYTHING, Policy
 from agentflow.records.fields import Hash, JSONText
 from agentflow.records.models import Task
 from agentflow.records.rows import Row
@@ -50,13 +50,27 @@ class Commission(models.Model):
     # Of all that the caller said but the title, to tell a repeat from another request with the same key.
     digest = models.CharField(max_length=64)
     subject_digest = models.CharField(max_length=64)
+    # When the caller took the decision, or passed on the answer of a call that has no key.
     claimed_at = models.DateTimeField(null=True)
     claimant = models.CharField(max_length=200, default="")
+    # Of a call: what its tool does, in the agent's words.
+    description = models.TextField(default="")
+    # Of a call with no key: the digest that identical calls share, and the one of those that had just run.
+    identity = models.CharField(max_length=64, default="")
+    repeats = models.ForeignKey(Task, models.PROTECT, null=True, related_name="+", db_index=False)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["identity"], name="agentflow_call_identity", condition=~models.Q(identity="")
+            )
+        ]
 
     def narrow(self, request: Request) -> Request:
         """A caller can take choices away from approvers, but never that of rejecting, and can add none."""
         # A caller that has not thought of edits would act on what it sent.
         by_policy, by_caller = dict.fromkeys(request.policy.editable), dict.fromkeys(self.editable or ())
+        by_caller = by_policy if EVERYTHING in by_caller else by_caller
         paths = by_caller | by_policy
         allowed = tuple(path for path in paths if covers(by_policy, path) and covers(by_caller, path))
         offered = (d for d in request.decisions if self.decisions is None or d in (*self.decisions, REJECT))

@@ -109,6 +109,7 @@ def why_closed(approval: ApprovalRequest, now: datetime) -> str:
         outcome = _("This request was withdrawn.")
     elif (last := approval.decisions.select_related("by").last()) is None:
         outcome = _("This request was approved by its policy.")
+        outcome = _("This request was refused by its policy.") if approval.policy.refuse else outcome
     else:
         outcome = {
             events.APPROVE: _("%(name)s has already approved this request."),

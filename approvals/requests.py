@@ -14,8 +14,10 @@ from agentflow.records.models import Message, Task
 from approvals import notices
 from approvals.models import ApprovalRequest, Commission, RequestStatus
 
-# A restore or a failover pauses claims under this name, as if they were an action.
-CLAIMS = "outside_claims"
+# A restore or a failover pauses claims and calls under these names, as if they were actions.
+CLAIMS, CALLS = "outside_claims", "outside_calls"
+# Of the thread ids of their tasks.
+ASK_PREFIX, CALL_PREFIX = "approval-", "call-"
 # For a request whose table sets no time of any kind.
 DEFAULT_PATIENCE = timedelta(days=1)
 
@@ -27,7 +29,8 @@ class RequestGates:
         return {name.removeprefix(GROUP_PREFIX) for name in names} - {role.group_name for role in Role}
 
     def outside_effects(self) -> list[str]:
-        return [CLAIMS] * Commission.objects.filter(claimed_at=None).exists()
+        unclaimed = Commission.objects.filter(claimed_at=None, pk__startswith=ASK_PREFIX)
+        return [CLAIMS] * unclaimed.exists() + [CALLS] * Task.objects.exclude(tool="").exists()
 
     def opened(self, write: Write, request: Request) -> None:
         approval = draft(write.task, request)

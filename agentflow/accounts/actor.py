@@ -75,6 +75,23 @@ class Actor:
             self.require(Right.READ_ALL)
         raise NotFound(f"There is no task {thread_id[:200]!r}.")
 
+    def call(self, call_id: str, right: Right = Right.READ_OWN) -> Task:
+        if (
+            task := self.tasks(right)
+            .select_related(None)
+            .defer(None)
+            .filter(thread_id=storable_text(call_id))
+            .exclude(tool="")
+            .first()
+        ):
+            return task
+        raise NotFound(f"There is no call {call_id[:200]!r}.")
+
+    def own_call(self, call_id: str) -> Task:
+        if (task := self.call(call_id, Right.START)).requester_id != self.user.pk:
+            raise Forbidden("Only the agent that asked for a call can run it.")
+        return task
+
     def rows(self, model: type[M], right: Right = Right.READ_OWN) -> QuerySet[M]:
         """Of a model whose rows belong to tasks, such as checkpoints or effects."""
         self.require(right)

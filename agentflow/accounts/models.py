@@ -35,3 +35,15 @@ class Submission(models.Model):
     # Only the form's own content can open it.
     ciphertext = models.TextField()
     at = models.DateTimeField(db_default=Now(), db_index=True)
+
+
+class AgentPolicy(models.Model):
+    """A policy that an admin has given an account, by its workflow's name."""
+
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="agentflow_policies", db_index=False
+    )
+    name = models.CharField(max_length=100)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "name"], name="agentflow_one_agent_policy")]

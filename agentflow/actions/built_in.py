@@ -2,4 +2,5 @@
 
 import agentflow.actions.http
 import agentflow.actions.llm
-import agentflow.actions.mail  # noqa: F401
+import agentflow.actions.mail
+import agentflow.actions.mcp  # noqa: F401

@@ -10,11 +10,13 @@ from agentflow.api import representations as show
 from agentflow.api import responses
 from agentflow.api.responses import Page
 from agentflow.api.shapes import Body, Paging
+from agentflow.api.waiting import Hold, held
 from agentflow.machine.data.values import Data
 from agentflow.pages.views import Request
-from approvals import decisions, outside_requests
+from approvals import decisions
 from approvals.audience import readable_request, readable_requests, waiting_for
 from approvals.models import ApprovalRequest, RequestStatus
+from approvals.outside import decisions_only
 
 router = Router()
 
@@ -49,15 +51,18 @@ class NewHandover(Reply):
 Short = Annotated[str, Field(min_length=1, max_length=100)]
 
 
-class NewRequest(Body):
-    key: Annotated[str, Field(min_length=1, max_length=1000)]
-    title: Annotated[str, Field(min_length=1)]
-    subject: dict[str, Any]
+class Terms(Body):
     policy: Short | None = None
     requested_by: str | None = None
     thread: Annotated[str, Field(max_length=200)] | None = None
     editable: Annotated[list[Short], Field(max_length=100)] | None = None
     decisions: list[Literal["approve", "reject", "request_changes"]] | None = None
+
+
+class NewRequest(Terms):
+    key: Annotated[str, Field(min_length=1, max_length=1000)]
+    title: Annotated[str, Field(min_length=1)]
+    subject: dict[str, Any]
     subject_schema: dict[str, Any] | None = None
 
 
@@ -73,7 +78,7 @@ class ApprovalFilters(Paging):
 
 
 def _for_caller(request: Request, approval: ApprovalRequest) -> Data:
-    return show.approval(approval) | {"subject": outside_requests.subject_for(approval, request.user)}
+    return show.approval(approval) | {"subject": decisions_only.subject_for(approval, request.user)}
 
 
 @router.get("/approvals", response=Page[responses.Approval])
@@ -91,7 +96,7 @@ def list_approvals(request: Request, filters: Query[ApprovalFilters]) -> Data:
 def request_approval(request: Request, body: NewRequest) -> Status[Data]:
     """Ask on behalf of an agent that runs elsewhere. The same `key` again returns the same request."""
     request.actor.require(Right.START)
-    approval, is_new = outside_requests.commission(outside_requests.RequestSpec(**dict(body)), request.user)
+    approval, is_new = decisions_only.commission(decisions_only.RequestSpec(**dict(body)), request.user)
     return Status(201 if is_new else 200, _for_caller(request, approval))
 
 
@@ -104,9 +109,13 @@ def get_approval(
 ) -> Data:
     """With `wait`, the answer is held back until the request closes, for 25 seconds at most."""
     reader = request.actor.acting_for(on_behalf_of)
-    if wait:
-        outside_requests.wait_until_closed(readable_request(reader, approval_id), wait)
-    return _for_caller(request, readable_request(reader, approval_id))
+
+    def read() -> tuple[Data, Hold | None]:
+        approval = readable_request(reader, approval_id)
+        hold = Hold(approval.task_id, approval.task.audit_sequence)
+        return _for_caller(request, approval), hold if approval.status == RequestStatus.OPEN else None
+
+    return held(request, wait, read)
 
 
 @router.post("/approvals/{approval_id}/claim", response=responses.Approval)
@@ -114,7 +123,7 @@ def claim(request: Request, approval_id: UUID, body: Claim = Claim()) -> Data:  
     """Take a closed request, in order to act on it. Exactly one caller gets 200."""
     request.actor.require(Right.START)
     shown = _for_caller(request, approval := readable_request(request.actor, approval_id))
-    outside_requests.claim(approval, request.user, body.claimant)
+    decisions_only.claim(approval, request.user, body.claimant)
     return shown
 
 

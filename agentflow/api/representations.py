@@ -106,6 +106,7 @@ def approval(row: ApprovalRequest) -> Data:
         row,
         responses.Approval,
         thread_id=row.task.thread_id,
+        refusal=row.stored_policy.get("refuse"),
         decisions=[*map(_decision, row.decisions.all())],
     )
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from agentflow.records.models import EffectStatus, ItemStatus, Status
 from approvals.models import RequestStatus
+from approvals.outside.call_status import CallStatus
 
 T = TypeVar("T")
 Object = dict[str, Any]
@@ -197,5 +198,30 @@ class Approval(BaseModel):
     groups: list[str]
     quorum: int
     decisions: list[Decision]
+    refusal: str | None = Field(description="The reason, if its policy refused it with nobody asked.")
     created_at: datetime
     deadline: datetime | None
+
+
+class Call(BaseModel):
+    id: str
+    key: str | None
+    thread: str | None
+    tool: str
+    args: Object = Field(
+        description="Run it with those that `start` returns. An approver may have edited them."
+    )
+    status: CallStatus
+    cause: str | None = Field(
+        description="If it is rejected: reject, request_changes, refused, timeout, lapsed or cancel."
+    )
+    reason: str | None = Field(description="Why it is rejected, paused or in doubt.")
+    result: Any
+    result_lost: str | None = Field(description="Why a call that is done has no result.")
+    attempt: int
+    effect_id: UUID | None
+    approval_id: UUID | None
+    url: str = Field(description="The page for a person.")
+    lease_seconds: float
+    settled_at: datetime | None
+    as_of: datetime | None = Field(description="The server's time, if it is in doubt.")

@@ -13,6 +13,7 @@ from agentflow.api import (
     approvals,
     batches,
     bodies,
+    calls,
     commands,
     problems,
     store,
@@ -71,7 +72,7 @@ api = Api(
     docs=Docs(settings={"validatorUrl": None}),
 )
 api.add_decorator(strictness.known_parameters)
-for module in (tasks, commands, actions, batches, approvals, store, traces):
+for module in (tasks, commands, actions, batches, approvals, calls, store, traces):
     api.add_router("", module.router, tags=[module.__name__.rpartition(".")[2]])
 problems.install(api)
 

@@ -13,7 +13,7 @@ from agentflow.engine import start_once
 from agentflow.machine.data.values import Data
 from agentflow.pages.views import Request
 from agentflow.records import evidence
-from approvals.outside_requests import outside_spans
+from approvals.outside.commissions import outside_spans
 
 router = Router()
 _OUTSIDE = "outside."

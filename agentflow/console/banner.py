@@ -39,6 +39,8 @@ def banner_for(task: Task, snapshot: Snapshot, wait: Wait | None, standing: list
     match task.status:
         case _ if task.pruned_at:
             pass
+        case _ if task.program.table.for_outside and (banner := _outside(task, snapshot, standing)):
+            return banner
         case Status.QUEUED | Status.RUNNING if task.goal:
             last = "each of its children" if task.child_count else "its last effect"
             return Banner(f"To be cancelled once {task.action or last} is settled", obstacle)
@@ -109,6 +111,27 @@ def retries_left(task: Task, snapshot: Snapshot) -> str:
     else:
         why = "its table makes this failure final"
     return f"It cannot be retried, because {why}."
+
+
+def _outside(task: Task, snapshot: Snapshot, standing: list[str]) -> Banner | None:
+    """For an agent that runs elsewhere. It never says that something ran, unless the agent has said so."""
+    if task.status == Status.COMPLETED and not task.tool:
+        return Banner(
+            "Approved" if snapshot.last_gate else "Not approved",
+            "The agent asked only for a decision. What it does with that is not recorded here.",
+        )
+    if task.tool and task.ended_at:
+        if task.program.call_action in standing:
+            return Banner(f"{task.tool} has run", task.reason and f"It had already begun. {task.reason}")
+        return Banner(f"{task.tool} was not run", task.reason)
+    if not task.is_at_call:
+        return None
+    if task.status == Status.QUEUED:
+        tried = f"Its last attempt did nothing. {task.reason}" if task.cause else ""
+        return Banner(
+            "Approved, and not run yet", tried, "The agent runs it when it next asks, unless it is paused."
+        )
+    return Banner(f"The agent is running {task.tool}") if task.status == Status.RUNNING else None
 
 
 def _waiting(task: Task, snapshot: Snapshot) -> Banner:

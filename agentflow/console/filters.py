@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlencode
 
+from django.contrib.auth import get_user_model
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.urls import reverse
@@ -16,8 +17,9 @@ from agentflow.machine.data.values import storable_text
 from agentflow.pages.search import matching
 from agentflow.records.models import Checkpoint, Effect, Status, Task
 from agentflow.records.models.checkpoint import IS_FAILURE
+from agentflow.records.models.task import IN_PROGRESS
 from approvals.audience import unsatisfiable
-from approvals.models import ApprovalRequest, RequestStatus
+from approvals.models import ApprovalRequest, Commission, RequestStatus
 
 
 def _in_readers_zone(moment: datetime) -> datetime:
@@ -28,9 +30,6 @@ def _in_readers_zone(moment: datetime) -> datetime:
 
 Moment = Annotated[datetime, AfterValidator(_in_readers_zone)]
 Text = Annotated[str, Field(max_length=200), AfterValidator(lambda text: storable_text(text.strip()))]
-
-
-IN_PROGRESS = (Status.QUEUED, Status.RUNNING, Status.COMPENSATING)
 
 
 def _failed() -> Q:
@@ -63,11 +62,18 @@ VIEWS: dict[View, tuple[str, Callable[[], Q]]] = {
     "unfinished": ("Not ended", lambda: Q(ended_at=None)),
     "ended": ("Ended", lambda: Q(ended_at__isnull=False)),
 }
+CallKind = Literal["allowed", "refused", "waiting", "in_doubt"]
+CALLS: dict[CallKind, tuple[str, Q]] = {
+    "allowed": ("Allowed", Q(status__in=[Status.QUEUED, Status.RUNNING, Status.COMPLETED])),
+    "refused": ("Refused", Q(status__in=[Status.CANCELLED, Status.FAILED])),
+    "waiting": ("Waiting", Q(status=Status.WAITING)),
+    "in_doubt": ("In doubt", Q(status=Status.IN_DOUBT)),
+}
 
 
 class TaskFilter(BaseModel):
     view: View | None = None
-    # Words, each a part of the thread id or of the workflow's name.
+    # Words, each a part of the thread id, the workflow's name, a call's tool or its agent's own thread id.
     q: Text = ""
     status: Status | None = None
     workflow: Text = ""
@@ -78,6 +84,10 @@ class TaskFilter(BaseModel):
     action: Text = ""
     # The thread id of the task whose children they are.
     parent: Text = ""
+    # Of calls from agents that run elsewhere.
+    agent: Text = ""
+    tool: Text = ""
+    calls: CallKind | None = None
     # What must have happened between `since` and `until`.
     when: Literal["started", "completed", "failed", "approved"] = "started"
     since: Moment | None = None
@@ -103,14 +113,22 @@ class TaskFilter(BaseModel):
             "workflow__name": self.workflow,
             "version__number": self.version,
             "parent__thread_id": self.parent,
+            "tool": self.tool,
+            f"requester__{get_user_model().USERNAME_FIELD}": self.agent,
         }
         return tasks.filter(
             Q(**{name: value for name, value in exact.items() if value}),
             VIEWS[self.view][1]() if self.view else Q(),
             _flagged() if self.flagged else Q(),
-            matching(self.q, "thread_id", "workflow__name"),
+            CALLS[self.calls][1] & ~Q(tool="") if self.calls else Q(),
+            self._search(),
             self._period(),
         )
+
+    def _search(self) -> Q:
+        if not (own := matching(self.q, "thread_id", "workflow__name", "tool")):
+            return own
+        return own | Q(thread_id__in=Commission.objects.filter(matching(self.q, "thread")).values("pk"))
 
     def _period(self) -> Q:
         def within(field: str) -> Q:

@@ -3,6 +3,7 @@ from django.urls import include, path
 from agentflow.console.commands import COMMANDS
 from agentflow.console.views import (
     actions,
+    agents,
     audit,
     batches,
     commanding,
@@ -38,6 +39,8 @@ urlpatterns = [
     path("batches/", batches.batches, name="batches"),
     path("batches/<uuid:batch_id>/", batches.batch, name="batch"),
     path("actions/", actions.actions, name="actions"),
+    path("agents/", agents.agents, name="agents"),
+    path("agents/thread/", agents.thread, name="thread"),
     path("store/", store.store, name="store"),
     path("audit/", audit.audit, name="audit"),
     path("audit.csv", audit.audit_csv, name="audit-csv"),

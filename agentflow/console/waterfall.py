@@ -8,7 +8,7 @@ from typing import Any
 
 from agentflow.pages.abridging import abridge
 from agentflow.records.models import OutsideSpan, Span, Task
-from approvals.outside_requests import outside_spans
+from approvals.outside.commissions import outside_spans
 
 MAX_SPANS = 300
 MAX_TRACEBACK = 6000

@@ -1,7 +1,9 @@
 """What the `approvals` app needs beyond the public names, to add its rows to a task's update."""
 
 from agentflow.engine.commands.start import Lineage
+from agentflow.engine.effects.attempt import AttemptResult, lease_seconds
 from agentflow.engine.effects.failover import check_timeline
+from agentflow.engine.execution import outside_calls
 from agentflow.engine.state import gates, webhooks
 from agentflow.engine.state.each_row import each_row
 from agentflow.engine.state.locking import PreparedLock
@@ -11,6 +13,7 @@ from agentflow.engine.state.write import Write
 from agentflow.engine.worker import periodic
 
 __all__ = [
+    "AttemptResult",
     "Lineage",
     "PreparedLock",
     "TaskSecrets",
@@ -19,6 +22,8 @@ __all__ = [
     "check_timeline",
     "each_row",
     "gates",
+    "lease_seconds",
+    "outside_calls",
     "periodic",
     "webhooks",
 ]

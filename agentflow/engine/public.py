@@ -10,7 +10,7 @@ from agentflow.engine.commands.batch import (
     start_batch,
 )
 from agentflow.engine.commands.command import MAX_REASON, require_reason, require_status, why_not
-from agentflow.engine.commands.pause import known_actions, pause, reset_limits, resume, set_limits
+from agentflow.engine.commands.pause import known_actions, pause, pause_name, reset_limits, resume, set_limits
 from agentflow.engine.commands.publish import Published, findings_for, publish
 from agentflow.engine.commands.rerun import rerun
 from agentflow.engine.commands.resolve import resolve
@@ -44,6 +44,7 @@ __all__ = [
     "limits_of",
     "locked",
     "pause",
+    "pause_name",
     "preview_batch",
     "preview_compensation",
     "preview_retry",

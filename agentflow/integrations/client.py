@@ -1,120 +1,124 @@
 """A typed client for the HTTP API."""
 
-import asyncio
-import os
+import inspect
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Literal, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 from urllib.parse import quote
 from uuid import uuid4
 
-import httpx
-from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
+from typing_extensions import Self, Unpack
 
-Verdict = Literal["approve", "reject", "request_changes"]
-LONG_POLL_SECONDS = 20
-# The least time between two requests for the same thing, when the server is busy or away.
-PAUSE_SECONDS = 1.0
+from agentflow.integrations.arguments import Arguments, described, name_of
+from agentflow.integrations.attempt import Attempt, kept, report
+from agentflow.integrations.connection import Connection, poll_seconds, rest_after
+from agentflow.integrations.errors import (
+    AgentflowError,
+    AlreadyClaimed,
+    InDoubt,
+    NotPerformed,
+    Pending,
+    Rejected,
+    ResultLost,
+)
+from agentflow.integrations.records import Approval, Ask, Call, Data, Task, Terms, Verdict
 
-
-class AgentflowError(Exception):
-    """The server refused, or stayed out of reach. Then `status` is None and `code` is empty."""
-
-    def __init__(self, message: str, status: int | None = None, code: str = "") -> None:
-        super().__init__(message)
-        self.status, self.code = status, code
-
-
-class AlreadyClaimed(AgentflowError):
-    """Another process took this decision, or an earlier run of this one did. It may have acted on it."""
-
-
-class Decision(BaseModel):
-    by: str
-    decision: str
-    comment: str
-    edits: dict[str, Any] | None
-    at: datetime
-
-
-class Approval(BaseModel):
-    id: str
-    status: Literal["open", "approved", "rejected", "changes_requested", "answered", "expired", "withdrawn"]
-    title: str
-    thread_id: str
-    digest: str
-    # With the approvers' edits in it. This is what was approved, so act on this.
-    subject: dict[str, Any]
-    decisions: list[Decision]
-
-    @property
-    def approved(self) -> bool:
-        return self.status == "approved"
-
-    @property
-    def reason(self) -> str:
-        """Words for the agent, when it was not approved."""
-        if self.status in ("expired", "withdrawn"):
-            return f"Nobody approved this: the request is {self.status}."
-        return (self.decisions[-1].comment if self.decisions else "") or f"The request is {self.status}."
-
-
-class Task(BaseModel):
-    thread_id: str
-    workflow: str
-    status: str
-    state: str
-    sequence: int
-    context: dict[str, Any]
-    recoverable: bool
-    reason: str | None
-
-
-@dataclass(frozen=True)
-class Ask:
-    """The body of `POST /approvals`."""
-
-    key: str
-    title: str
-    subject: dict[str, Any]
-    policy: str | None = None
-    requested_by: str | None = None
-    thread: str | None = None
-    editable: Sequence[str] | None = None
-    decisions: Sequence[Verdict] | None = None
-    subject_schema: dict[str, Any] | None = None
+FOREVER = float("inf")
 
 
 class Client:
     """`url` and `token` default to AGENTFLOW_PUBLIC_URL and AGENTFLOW_TOKEN.
 
-    A call that is safe to repeat is repeated for `patience` seconds while the server is away.
+    A request that is safe to repeat is repeated for `patience` seconds while the server is away.
     """
 
     def __init__(self, url: str = "", token: str = "", *, patience: float = 300) -> None:
-        url = url or os.environ.get("AGENTFLOW_PUBLIC_URL") or "http://127.0.0.1:8000"
-        if not (token := (token or os.environ.get("AGENTFLOW_TOKEN", "")).strip()):
-            raise AgentflowError("Give a token, or set AGENTFLOW_TOKEN. `agentflow token NAME` prints one.")
-        self.patience = patience
-        self._http = httpx.Client(
-            base_url=f"{url.rstrip('/').removesuffix('/api/v1')}/api/v1",
-            headers={"Authorization": f"Bearer {token}"},
-            timeout=httpx.Timeout(LONG_POLL_SECONDS + 15, connect=5),
-            # A wait lasts hours, and a connection is seldom used twice in it.
-            limits=httpx.Limits(max_keepalive_connections=0),
-        )
+        self.server = Connection(url, token, patience)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._http.close()
+        self.server.close()
+
+    def call(
+        self,
+        key: str,
+        function: Callable[..., Any],
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        tool: str = "",
+        check: Callable[..., Any] | None = None,
+        settle: float | None = None,
+        timeout: float = FOREVER,
+        **terms: Unpack[Terms],
+    ) -> Any:
+        """Ask, wait, run `function` once with the approved arguments, and return its result.
+
+        The same key again returns that result and runs nothing. Raises `Rejected`, `InDoubt`, or `Pending`
+        once `timeout` seconds have passed.
+        """
+        if any(inspect.iscoroutinefunction(each) for each in (function, check)):
+            raise TypeError("An async function needs AsyncClient.call.")
+        given, give_up = Arguments(arguments or {}), time.monotonic() + timeout
+        call = self.submit(
+            require_key(key), tool or name_of(function), given.shown, **described(function, terms)
+        )
+        while True:
+            if (call := self.wait_for(call, give_up - time.monotonic())).status == "in_doubt" and check:
+                try:
+                    found = check(**given.approved(call.args))
+                except Exception as error:
+                    raise InDoubt(call, f"Its check raised {error!r}.") from error
+                call = self.checked(call, found, settle)
+                if found is not None:
+                    return found
+            if call.status != "approved":
+                return result_of(call)
+            if attempt := self.begin(call):
+                return _run(attempt, lambda: function(**given.approved(attempt.call.args)))
+            call = self.find_call(call.id)
+
+    def submit(self, key: str | None, tool: str, args: Data, **terms: Unpack[Terms]) -> Call:
+        """Ask, and return at once. `call` with the same key goes on from there."""
+        return Call(**self.server.send("POST", "/calls", {"key": key, "tool": tool, "args": args, **terms}))
+
+    def find_call(self, call_id: str, wait: float = 0) -> Call:
+        return Call(**self.server.send("GET", f"/calls/{quote(call_id, '')}?wait={wait:.2f}"))
+
+    def calls(self, thread: str) -> list[Call]:
+        """The latest 100 of this agent's calls on a thread, newest first."""
+        return [
+            Call(**each) for each in self.server.send("GET", f"/calls?thread={quote(thread, '')}")["items"]
+        ]
+
+    def wait_for(self, call: Call, timeout: float = FOREVER) -> Call:
+        """Until it is no longer pending, or the time has passed."""
+        give_up = time.monotonic() + timeout
+        while call.is_pending and (began := time.monotonic()) < give_up:
+            if (call := self.find_call(call.id, float(poll_seconds(give_up)))).is_pending:
+                time.sleep(rest_after(began, give_up))
+        return call
+
+    def begin(self, call: Call) -> Attempt | None:
+        """None if another process was first, or the call has been stopped since."""
+        try:
+            started = self.server.send("POST", f"/calls/{call.id}/start", {"claimant": uuid4().hex})
+        except AgentflowError as error:
+            if error.code == "not_startable":
+                return None
+            raise
+        return Attempt(self.server, Call(**started))
+
+    def checked(self, call: Call, found: Any, settle: float | None) -> Call:
+        """Report what a check found. It must have begun after `call` was read."""
+        if isinstance(found, bool):  # Taking False for "it happened" would lose an effect.
+            raise TypeError("A check returns the result if the call happened and None if not, never a bool.")
+        nothing = {"outcome": "not_found", "checked_at": call.as_of, "settle": settle}
+        return report(self.server, call, nothing if found is None else {"outcome": "found", **kept(found)})
 
     def ask(self, key: str, title: str, subject: dict[str, Any], **terms: Any) -> Approval:
-        """Request, wait and claim. `terms` are the other fields of `Ask`."""
+        """For a decision with nothing to run. `terms` are the other fields of `Ask`."""
         return self.settle([Ask(key, title, subject, **terms)])[0]
 
     def settle(self, asks: Sequence[Ask]) -> list[Approval]:
@@ -122,37 +126,29 @@ class Client:
         made = [self.request(ask) for ask in asks]
         return [self.claim(approval.id) for approval in [self.wait(approval.id) for approval in made]]
 
-    async def asettle(self, asks: Sequence[Ask]) -> list[Approval]:
-        """It holds no thread while it waits, and claims nothing if it is cancelled meanwhile."""
-        made = [await asyncio.to_thread(self.request, ask) for ask in asks]
-        for approval in made:
-            while (await asyncio.to_thread(self.approval, approval.id)).status == "open":
-                await asyncio.sleep(PAUSE_SECONDS)
-        return [await asyncio.to_thread(self.claim, approval.id) for approval in made]
-
     def request(self, ask: Ask) -> Approval:
-        return Approval(**self._call("POST", "/approvals", vars(ask)))
+        return Approval(**self.server.send("POST", "/approvals", vars(ask)))
 
     def approval(self, approval_id: str, wait: float = 0, *, on_behalf_of: str = "") -> Approval:
         query = f"wait={wait:.2f}" + (f"&on_behalf_of={quote(on_behalf_of, '')}" if on_behalf_of else "")
-        return Approval(**self._call("GET", f"/approvals/{quote(approval_id, '')}?{query}"))
+        return Approval(**self.server.send("GET", f"/approvals/{quote(approval_id, '')}?{query}"))
 
     def wait(self, approval_id: str, timeout: float = float("inf")) -> Approval:
         """Until the request closes. Raises `TimeoutError` after `timeout` seconds."""
         give_up = time.monotonic() + timeout
         while True:
             began = time.monotonic()
-            approval = self.approval(approval_id, min(LONG_POLL_SECONDS, max(give_up - began, 0)))
+            approval = self.approval(approval_id, float(poll_seconds(give_up)))
             if approval.status != "open":
                 return approval
             if time.monotonic() >= give_up:
                 raise TimeoutError(f"{approval.title!r} is still open after {timeout:g} s.")
-            time.sleep(max(min(began + PAUSE_SECONDS, give_up) - time.monotonic(), 0))
+            time.sleep(rest_after(began, give_up))
 
     def claim(self, approval_id: str) -> Approval:
         path = f"/approvals/{quote(approval_id, '')}/claim"
         try:
-            return Approval(**self._call("POST", path, {"claimant": uuid4().hex}))
+            return Approval(**self.server.send("POST", path, {"claimant": uuid4().hex}))
         except AgentflowError as error:
             if error.code == "already_claimed":
                 raise AlreadyClaimed(f"{error} Find out whether it was acted on.", 409, error.code) from None
@@ -161,33 +157,50 @@ class Client:
     def decide(self, approval: Approval, decision: Verdict, **said: Any) -> Approval:
         """Takes `comment`, `edits` and, from a delegate, `on_behalf_of`."""
         body = {"decision": decision, "digest": approval.digest} | said
-        return Approval(**self._call("POST", f"/approvals/{approval.id}/decisions", body, repeat=False))
+        return Approval(**self.server.send("POST", f"/approvals/{approval.id}/decisions", body, patience=0))
 
     def start(self, workflow: str, input: Any, *, thread_id: str = "", budget: float | None = None) -> Task:
         body = {"workflow": workflow, "input": input, "thread_id": thread_id or uuid4().hex, "budget": budget}
-        return Task(**self._call("POST", "/tasks", body))
+        return Task(**self.server.send("POST", "/tasks", body))
 
     def task(self, thread_id: str) -> Task:
-        return Task(**self._call("GET", f"/tasks/{quote(thread_id, '')}"))
+        return Task(**self.server.send("GET", f"/tasks/{quote(thread_id, '')}"))
 
     def send_event(self, thread_id: str, event: str, data: Any = None, *, id: str = "") -> Task:
         body = {"event": event, "data": data, "id": id or uuid4().hex}
-        return Task(**self._call("POST", f"/tasks/{quote(thread_id, '')}/events", body))
+        return Task(**self.server.send("POST", f"/tasks/{quote(thread_id, '')}/events", body))
 
-    def _call(self, method: str, path: str, body: Any = None, repeat: bool = True) -> Any:
-        give_up = time.monotonic() + (self.patience if repeat else 0)
-        while True:
-            try:
-                response = self._http.request(method, path, json=to_jsonable_python(body, fallback=repr))
-            except httpx.TransportError as error:
-                trouble = AgentflowError(f"{self._http.base_url} cannot be reached: {error}")
-            else:
-                if response.is_success:
-                    return response.json()
-                is_ours = response.headers.get("Content-Type") == "application/problem+json"
-                problem = response.json() if is_ours else {}
-                detail = problem.get("detail") or f"{response.url} answered {response.status_code}."
-                trouble = AgentflowError(detail, response.status_code, problem.get("code", ""))
-            if trouble.status not in (None, 502, 503, 504) or time.monotonic() >= give_up:
-                raise trouble
-            time.sleep(PAUSE_SECONDS)
+
+def require_key(key: str) -> str:
+    if not (isinstance(key, str) and key):
+        raise TypeError("A call needs a key, which is text that names this one effect.")
+    return key
+
+
+def result_of(call: Call) -> Any:
+    """For a call that is not this process's to run."""
+    if call.status == "done" and not call.result_lost:
+        return call.result
+    raise {"done": ResultLost, "rejected": Rejected, "in_doubt": InDoubt}.get(call.status, Pending)(call)
+
+
+def as_raised(attempt: Attempt, error: BaseException) -> BaseException:
+    """What the caller gets when its function has raised."""
+    if isinstance(error, NotPerformed) or not isinstance(error, Exception):
+        return error
+    doubt = InDoubt(attempt.call, f"It raised {error!r}.")
+    doubt.__cause__ = error
+    return doubt
+
+
+def _run(attempt: Attempt, function: Callable[[], Any]) -> Any:
+    try:
+        result = function()
+        if inspect.iscoroutine(result) or inspect.isgenerator(result):
+            result.close()
+            raise TypeError("It must return its result, and not a coroutine or a generator.")
+    except BaseException as error:
+        attempt.failed(error)
+        raise as_raised(attempt, error)  # noqa: B904
+    attempt.done(result)
+    return result

@@ -1,32 +1,71 @@
-"""Run an OpenAI Agents SDK agent, and put the tool calls that need approval to people."""
+"""Run an OpenAI Agents SDK agent. Each tool call that needs approval is put to people, and recorded."""
 
-import json
-import math
-import os
-from contextlib import suppress
-from dataclasses import replace
-from decimal import Decimal
+import asyncio
+import inspect
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import wraps
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
-from uuid import uuid4
 
-from agents import Agent, RunConfig, Runner, RunResult, RunState
+from agents import (
+    Agent,
+    FunctionTool,
+    ModelBehaviorError,
+    RunConfig,
+    Runner,
+    RunResult,
+    RunState,
+    set_trace_processors,
+)
 from agents.items import ToolApprovalItem
+from agents.tracing.processors import BackendSpanExporter, BatchTraceProcessor
+from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from agentflow.integrations.client import Ask, Client
+from agentflow.integrations import async_client
+from agentflow.integrations.async_client import AsyncClient
+from agentflow.integrations.attempt import Attempt
+from agentflow.integrations.client import Client
+from agentflow.integrations.errors import AgentflowError, NotPerformed
+from agentflow.integrations.frameworks.openai_calls import shown
+from agentflow.integrations.frameworks.run_file import RunFile
+from agentflow.integrations.frameworks.tool_calls import asettled, aturn, in_words
+from agentflow.integrations.records import Call, Terms
+
+__all__ = ["run", "send_traces"]
 
 CANNOT_BE_SHOWN = "This call was not run, because what it would do cannot be shown to a person."
 
-_SERVER = "server_label"
-_BOOKKEEPING = {"id", "call_id", "type", "status", "name", "namespace", "created_by", "caller", _SERVER}
+
+@dataclass
+class _Gated:
+    client: AsyncClient
+    # By call id: those of function tools, and those that had to be started before the run was resumed.
+    calls: dict[str, Call] = field(default_factory=dict)
+    begun: dict[str, Attempt] = field(default_factory=dict)
+    # The SDK would tell the model of a tool's error, and go on.
+    errors: list[Exception] = field(default_factory=list)
+
+
+class _Misfit(NotPerformed):
+    """The model's arguments do not fit the tool, and it may try others."""
+
+
+_gated: ContextVar[_Gated] = ContextVar("agentflow_gated")
+
+
+def send_traces(client: Client | None = None) -> None:
+    """Send the SDK's traces to agentflow, in the place of OpenAI."""
+    server = (client or Client()).server
+    exporter = BackendSpanExporter(api_key=server.token, endpoint=f"{server.url}/traces")
+    set_trace_processors([BatchTraceProcessor(exporter)])
 
 
 async def run(
     agent: Agent[Any],
     input: Any,
-    client: Client | None = None,
+    client: Client | AsyncClient | None = None,
     *,
     thread_id: str,
     state_file: str | Path,
@@ -36,89 +75,146 @@ async def run(
 ) -> RunResult:
     """Like `Runner.run`, which gets `options`, until no interruption is left.
 
-    While it waits, the run is kept in `state_file`. If that is there already, the run in it goes on, and
-    `input` is not used.
+    Safe to call again after a crash, or after it has finished. Raises `InDoubt` if a tool may have run and
+    nobody knows.
     """
-    client, file = client or Client(), Path(state_file)
-    config = options.pop("run_config", None) or RunConfig()
-    options["run_config"] = replace(config, group_id=config.group_id or thread_id)
-    context = options.pop("context", None)
-    result = None if file.exists() else await Runner.run(agent, input, context=context, **options)
-    while result is None or result.interruptions:
-        if result:
-            _save(
-                file, {"thread_id": thread_id, "pause": uuid4().hex, "state": result.to_state().to_string()}
-            )
-        saved = json.loads(file.read_text())
-        if saved["thread_id"] != thread_id:
-            raise ValueError(
-                f"{file} holds a run of the thread {saved['thread_id']!r}. Give each its own file."
-            )
-        state = (
-            result.to_state()
-            if result
-            else await RunState.from_string(agent, saved["state"], context_override=context)
-        )
-        terms: dict[str, Any] = {"thread": thread_id, "policy": policy, "requested_by": requested_by}
+    client, file = AsyncClient.of(client), RunFile(state_file, thread_id, input)
+    config, context = options.pop("run_config", None) or RunConfig(), options.pop("context", None)
+    config = replace(config, group_id=config.group_id or thread_id)
+    terms: Terms = {"thread": thread_id, "policy": policy, "requested_by": requested_by}
+    if file.state is None:
+        result = await Runner.run(agent, input, context=context, run_config=config, **options)
+        if not result.interruptions:
+            file.forget()
+            return result
+        file.pause((state := result.to_state()).to_string())
+    else:
+        state = await RunState.from_string(agent, file.state, context_override=context)
+    if file.is_finished:
+        return _finished(state, file.output)
+    while True:
+        gated = await _answer(state, file, client, terms)
+        result = await _resume(agent, state, gated, config, options)
+        if not result.interruptions:
+            file.finish(result.to_state().to_string(), to_jsonable_python(result.final_output, fallback=repr))
+            return result
+        file.pause((state := result.to_state()).to_string())
+
+
+async def _answer(state: RunState[Any, Any], file: RunFile, client: AsyncClient, terms: Terms) -> _Gated:
+    items, asked, gated = [], [], _Gated(client)
+    for item in state.get_interruptions():
+        if (call := shown(item)) is None:
+            state.reject(item, rejection_message=CANNOT_BE_SHOWN)
+            continue
         # The SDK has no way to change a call's arguments.
-        terms |= {"editable": [], "decisions": ["approve"]}
-        calls, asks = [], []
-        for n, call in enumerate(state.get_interruptions()):
-            if subject := _subject(call):
-                calls.append(call)
-                asks.append(
-                    Ask(f"openai-agents {saved['pause']} {n}", f"Run {subject['tool']}", subject, **terms)
-                )
-            else:
-                state.reject(call, rejection_message=CANNOT_BE_SHOWN)
-        for call, approval in zip(calls, await client.asettle(asks), strict=True):
-            if approval.approved:
-                state.approve(call)
-            else:
-                state.reject(call, rejection_message=approval.reason)
-        result = await Runner.run(agent, state, **options)
-    file.unlink(missing_ok=True)
+        more: Terms = {**terms, "editable": [], "decisions": ["approve"]}
+        more["description"] = tool.description if (tool := _function_tool(item)) else None
+        items.append(item)
+        asked.append(
+            await client.submit(file.key("openai-agents", f"{len(items)} {item.call_id}"), *call, **more)
+        )
+    for item, each in zip(items, await asettled(client, asked), strict=True):
+        if each.status != "rejected" and (tool := _function_tool(item)):
+            _record_calls_of(tool)
+            gated.calls[str(item.call_id)] = each
+        elif isinstance(taken := await aturn(client, each), Attempt):
+            gated.begun[str(item.call_id)] = taken
+        else:
+            state.reject(item, rejection_message=in_words(taken))
+            continue
+        state.approve(item)
+    return gated
+
+
+async def _resume(
+    agent: Agent[Any], state: RunState[Any, Any], gated: _Gated, config: RunConfig, options: dict[str, Any]
+) -> RunResult:
+    async def before_model(data: Any) -> Any:
+        if gated.errors:
+            raise gated.errors[0]
+        await _note_outputs(gated, data.model_data.input)
+        filtered = config.call_model_input_filter(data) if config.call_model_input_filter else data.model_data
+        return await filtered if inspect.isawaitable(filtered) else filtered
+
+    before = _gated.set(gated)
+    try:
+        result = await Runner.run(
+            agent, state, run_config=replace(config, call_model_input_filter=before_model), **options
+        )
+    except BaseException as error:
+        for attempt in gated.begun.values():
+            attempt.abandon()
+        raise gated.errors[0] if gated.errors and isinstance(error, Exception) else error  # noqa: B904
+    finally:
+        _gated.reset(before)
+    await _note_outputs(gated, result.to_input_list())
+    for attempt in gated.begun.values():
+        await asyncio.to_thread(attempt.done, None)
+    if gated.errors:
+        raise gated.errors[0]
     return result
 
 
-def _subject(call: ToolApprovalItem) -> dict[str, Any] | None:
-    """None if there is no telling what the call would do."""
-    raw = to_jsonable_python(call.raw_item, exclude_none=True, fallback=lambda _: None) or {}
-    subject = {"tool": call.qualified_name or call.name} | (
-        {"server": raw[_SERVER]} if _SERVER in raw else {}
+async def _note_outputs(gated: _Gated, items: list[Any]) -> None:
+    for item in reversed(items):
+        name = item.get("call_id") or item.get("approval_request_id")
+        if "output" in item and (attempt := gated.begun.pop(name, None)):
+            await asyncio.to_thread(attempt.done, item["output"])
+
+
+def _function_tool(item: ToolApprovalItem) -> FunctionTool | None:
+    tools = (tool for tool in item.agent.tools if isinstance(tool, FunctionTool))
+    return next((tool for tool in tools if tool.qualified_name == (item.qualified_name or item.name)), None)
+
+
+def _record_calls_of(tool: FunctionTool) -> None:
+    """Inside the SDK's own error handling, where a tool's exception can still be told from a result."""
+    is_wrapped = hasattr(tool.on_invoke_tool, "_invoke_tool_impl")
+    holder, name = (tool.on_invoke_tool, "_invoke_tool_impl") if is_wrapped else (tool, "on_invoke_tool")
+    if hasattr(invoke := getattr(holder, name), "is_recorded"):
+        return
+
+    @wraps(invoke)
+    async def recorded(context: Any, arguments: str) -> Any:
+        gated = _gated.get(None)
+        if gated is None or (call := gated.calls.pop(context.tool_call_id, None)) is None:
+            return await invoke(context, arguments)
+
+        async def perform(_: Any) -> Any:
+            try:
+                return await invoke(context, arguments)
+            except ModelBehaviorError as error:
+                if str(error).startswith("Invalid JSON input for tool"):
+                    raise _Misfit(str(error)) from error
+                raise
+
+        try:
+            taken = await aturn(gated.client, call)
+            return in_words(taken) if isinstance(taken, Call) else await async_client.run(taken, perform)
+        except _Misfit:
+            raise
+        except (AgentflowError, NotPerformed) as error:
+            gated.errors.append(error)
+            raise
+
+    vars(recorded)["is_recorded"] = True
+    setattr(holder, name, recorded)
+
+
+def _finished(state: RunState[Any, Any], output: Any) -> RunResult:
+    agent, kind = state._current_agent, state._current_agent and state._current_agent.output_type
+    assert agent is not None
+    assert state._context is not None
+    return RunResult(
+        input=state._original_input,
+        new_items=state._session_items or state._generated_items,
+        raw_responses=state._model_responses,
+        final_output=TypeAdapter(kind).validate_python(output) if isinstance(kind, type) else output,
+        input_guardrail_results=[],
+        output_guardrail_results=[],
+        tool_input_guardrail_results=[],
+        tool_output_guardrail_results=[],
+        context_wrapper=state._context,
+        _last_agent=agent,
     )
-    if call.arguments is not None:
-        return subject | {"args": _parsed(call.arguments)}
-    # A shell call has an `action`, and a patch an `operation`.
-    content = {key: value for key, value in raw.items() if value and key not in _BOOKKEEPING}
-    return subject | {"args": content} if content else None
-
-
-def _parsed(arguments: str) -> Any:
-    """The text itself, unless JSON says exactly the same. The tool does its own parsing."""
-
-    def exact(number: str) -> float:
-        if not math.isfinite(real := float(number)) or Decimal(repr(real)) != Decimal(number):
-            raise ValueError(number)
-        return real
-
-    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(made := dict(pairs)) < len(pairs):
-            raise ValueError("A key is given twice.")
-        return made
-
-    with suppress(ValueError, ArithmeticError):
-        return json.loads(
-            arguments or "{}", parse_float=exact, parse_constant=exact, object_pairs_hook=once_each
-        )
-    return arguments
-
-
-def _save(file: Path, content: dict[str, str]) -> None:
-    """Whole or not at all, and for its owner's eyes alone."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
-        json.dump(content, draft)
-        draft.flush()
-        os.fsync(draft.fileno())
-    Path(draft.name).replace(file)

@@ -22,6 +22,8 @@ RESERVED = frozenset({TASK_RECEIVED, RETRY, ANSWERED, CHILDREN_COMPLETED, ACTION
 # The `cause` of a task whose next effect no approval covers.
 APPROVAL_REQUIRED = "approval_required"
 
+# The `cause` of a call that its policy has refused, and of one whose approval was not used in time.
+REFUSED, LAPSED = "refused", "lapsed"
 # The `error.type` of a timeout whose worker stopped renewing its lease.
 WORKER_LOST = "WorkerLost"
 

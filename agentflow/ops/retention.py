@@ -69,7 +69,8 @@ def prune(before: datetime) -> Iterator[tuple[str, int]]:
 def _old_outside_spans(before: datetime) -> QuerySet[OutsideSpan]:
     """But for those that show with a task which is not pruned."""
     task = Task.objects.filter(thread_id=OuterRef("thread"), pruned_at=None)
-    asked = Commission.objects.filter(thread=OuterRef("thread"), requests__task__pruned_at=None)
+    kept = Task.objects.filter(thread_id=OuterRef("pk"), pruned_at=None)
+    asked = Commission.objects.filter(Exists(kept), thread=OuterRef("thread"))
     shown = OutsideSpan.objects.exclude(thread="").filter(Q(Exists(task)) | Q(Exists(asked)))
     return OutsideSpan.objects.filter(ended_at__lt=before).exclude(trace_ref__in=shown.values("trace_ref"))
 

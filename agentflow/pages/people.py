@@ -13,6 +13,7 @@ from agentflow.accounts import passwords
 from agentflow.accounts.actor import Actor
 from agentflow.accounts.namespaces import change_namespaces, namespaces_of
 from agentflow.accounts.people import add_user, change_user, user_named
+from agentflow.accounts.policies import change_policies, policies_of
 from agentflow.accounts.rights import Right
 from agentflow.accounts.roles import Role, User, approver_groups, email_of, owns_users
 from agentflow.accounts.tokens import confirm_tokens
@@ -24,7 +25,7 @@ from agentflow.pages.paging import paged
 from agentflow.pages.search import matching
 from agentflow.pages.views import Request, english_page, live
 
-_SETS = ("roles", "groups", "namespaces")
+_SETS = ("roles", "groups", "namespaces", "policies")
 ROLES = {
     Role.APPROVER: "decides the requests addressed to it",
     Role.OPERATOR: "reads, starts and recovers all tasks",
@@ -50,6 +51,10 @@ class PersonForm(forms.Form):
         help_text="For an agent, separated by commas. Its token reaches these, and any that it makes.",
         required=False,
     )
+    policies = forms.CharField(
+        help_text="For an agent that runs elsewhere, separated by commas. With none, it has the default one.",
+        required=False,
+    )
     active = forms.BooleanField(
         label="May sign in and use tokens",
         help_text="Turning this off ends their sessions, tokens and mailed links for good.",
@@ -62,13 +67,21 @@ class PersonForm(forms.Form):
         """What is stored now, with the changes that were made on this page."""
         typed, shown = _as_sets(cleaned(self)), self.cleaned_data["shown"]
         now = _as_sets(stored)
-        then = now | _as_sets(shown) if isinstance(shown, dict) else now | {"namespaces": set()}
+        then = (
+            now | _as_sets(shown)
+            if isinstance(shown, dict)
+            else now | {"namespaces": set(), "policies": set()}
+        )
         for name in typed.keys() & now.keys():
             if name in _SETS:
                 typed[name] = (now[name] - (then[name] - typed[name])) | (typed[name] - then[name])
             elif typed[name] == then[name]:
                 typed[name] = now[name]
         return now | typed
+
+
+def _reach(user: User) -> Data:
+    return {"namespaces": ", ".join(namespaces_of(user)), "policies": ", ".join(policies_of(user))}
 
 
 def _as_sets(values: Data) -> Data:
@@ -103,7 +116,7 @@ def person(request: Request, name: str = "") -> HttpResponse:
     """Without a name, a new one."""
     request.actor.require(Right.MANAGE_PEOPLE)
     user = request.actor.person(name) if name else None
-    stored = _describe(user) | {"namespaces": ", ".join(namespaces_of(user))} if user else {}
+    stored = _describe(user) | _reach(user) if user else {}
     form = PersonForm(request.POST or None, initial=stored | {"shown": stored})
     del form.fields["name" if user else "active"]
     if not owns_users():
@@ -181,6 +194,8 @@ def _save(actor: Actor, user: User, given: Data) -> Done:
             warning = str(refusal)
     wanted, held = given["namespaces"], set(namespaces_of(user))
     change_namespaces(user, wanted - held, held - wanted, by=by)
+    wanted, held = given["policies"], set(policies_of(user))
+    change_policies(user, wanted - held, held - wanted, by=by)
     is_listed = actor.people().filter(pk=user.pk).exists()
     url = (
         reverse("agentflow:person", args=[user.get_username()]) if is_listed else reverse("agentflow:people")

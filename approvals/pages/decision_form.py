@@ -46,6 +46,8 @@ def submit(posted: QueryDict, actor: Actor, approval: ApprovalRequest) -> str:
     typed = {path: control for path, control in controls.items() if control.is_typed}
     try:
         if act == policy.HAND_OVER:
+            if typed.pop("answer", None):  # A choice cannot be unticked.
+                said["comment"] = _("Suggested answer: %(answer)s") % {"answer": posted["answer"].strip()}
             return _hand_over(approval, posted.get("to", ""), bool(typed), said)
         if question:
             return confirmation(decisions.answer(approval.pk, controls["answer"].value(), **said))
@@ -74,10 +76,7 @@ def confirmation(approval: ApprovalRequest) -> str:
 def _hand_over(approval: ApprovalRequest, to: str, has_typed: bool, said: Data) -> str:
     if has_typed:
         raise Invalid(
-            _(
-                "A hand-over cannot carry your edits or your answer. "
-                "Undo them, and put what you suggest in the comment."
-            )
+            _("A hand-over cannot carry your edits. Undo them, and put what you suggest in the comment.")
         )
     if not to:
         raise Invalid(_("Choose whom to hand it to."))

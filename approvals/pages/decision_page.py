@@ -1,5 +1,7 @@
 """One request's page, the same for somebody signed in and for somebody with a link."""
 
+from uuid import UUID
+
 from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
@@ -13,6 +15,9 @@ from agentflow.pages.views import Request, live
 from approvals import audience, decisions, policy
 from approvals.approval_preview import outlook
 from approvals.models import ApprovalRequest, RequestStatus
+from approvals.outside.call_status import Call, earlier_calls
+
+EARLIER_CALLS = 10
 
 
 def show(request: Request, actor: Actor, approval: ApprovalRequest) -> HttpResponse:
@@ -30,7 +35,11 @@ def show(request: Request, actor: Actor, approval: ApprovalRequest) -> HttpRespo
     edits = inputs.for_edits(approval.subject, approval.policy.editable, request.POST).values()
     newer = None if actor.link else policy.successor(approval)
     is_open = approval.status == RequestStatus.OPEN
+    thread = approval.commission.thread if approval.commission else ""
+    earlier_made = earlier_calls(approval.task, thread, EARLIER_CALLS)
     context = {
+        "earlier_calls": earlier_made,
+        "readable_calls": _with_readable_arguments(actor, earlier_made),
         "approval": approval,
         "actor": actor,
         "acts": acts,
@@ -56,6 +65,12 @@ def show(request: Request, actor: Actor, approval: ApprovalRequest) -> HttpRespo
         and audience.waiting_for(actor).exclude(pk=approval.pk).defer("subject").first(),
     }
     return live(request, "agentflow/approvals/request.html", context)
+
+
+def _with_readable_arguments(actor: Actor, calls: list[Call]) -> set[UUID]:
+    """A call that was put to other people alone is theirs to read."""
+    ids = {call.task.pk for call in calls}
+    return ids - audience.asked_only_of_others(actor, ids) if ids else ids
 
 
 def _colleagues(actor: Actor, approval: ApprovalRequest) -> list[str]:

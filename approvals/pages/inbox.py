@@ -21,6 +21,7 @@ from agentflow.pages.views import Request, live, page
 from approvals.approval_preview import outlook
 from approvals.audience import MOST_URGENT_FIRST, decisions_by, readable_requests, waiting_count, waiting_for
 from approvals.decisions import decide, require_reason
+from approvals.models import RequestStatus
 from approvals.pages.decision_form import comment_in, confirmation
 
 
@@ -76,7 +77,8 @@ def several(request: Request) -> HttpResponse:
             if not ahead.long_arguments
         ]
         context = {
-            "results": done and done.detail,
+            "results": done.detail if done else _closed_since(request, list(shown)),
+            "is_done": bool(done),
             "items": items,
             "too_long": [each for each in waiting if not any(each is item[0] for item in items)],
             "may_reject": all(events.REJECT in approval.offered for approval in waiting),
@@ -84,6 +86,12 @@ def several(request: Request) -> HttpResponse:
         return live(request, "agentflow/approvals/several.html", context)
 
     return handle(request, lambda: Done(detail=_decide_each(request, digests)), show, finish=show)
+
+
+def _closed_since(request: Request, ids: list[UUID]) -> list[dict[str, Any]]:
+    """So that the page, reloaded after deciding, still says what came of each."""
+    closed = readable_requests(request.actor).filter(pk__in=ids).exclude(status=RequestStatus.OPEN)
+    return [{"is_done": True, "words": confirmation(approval)} for approval in closed.order_by("closed_at")]
 
 
 def _decide_each(request: Request, digests: dict[UUID, str]) -> list[dict[str, Any]]:

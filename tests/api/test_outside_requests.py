@@ -5,9 +5,11 @@ from contextlib import closing
 import pytest
 from django.db import connection
 
+from agentflow.accounts.models import AgentPolicy
 from agentflow.machine.errors import Conflict
-from approvals import outside_requests, timers
+from approvals import timers
 from approvals.models import ApprovalRequest
+from approvals.outside import decisions_only
 from tests.support.inline import advance, deliver, run
 from tests.support.tables import publish
 
@@ -17,7 +19,12 @@ POLICY = "INIT | task_received | | | GATE\nGATE | approve | | | @completed\nGATE
 
 @pytest.fixture
 def ask(api, cast):
-    return lambda by=cast.agent, **changes: api(by, "/approvals", BODY | changes)
+    def post(by=cast.agent, **changes):
+        if "policy" in changes:
+            AgentPolicy.objects.get_or_create(user=by, name=changes["policy"])
+        return api(by, "/approvals", BODY | changes)
+
+    return post
 
 
 @pytest.fixture
@@ -92,7 +99,7 @@ def test_one_of_many_racing_claims_wins(ask, decide, api, cast):
     def claim(name):
         with closing(connection):
             try:
-                outside_requests.claim(ApprovalRequest.objects.get(), cast.agent, name)
+                decisions_only.claim(ApprovalRequest.objects.get(), cast.agent, name)
             except Conflict:
                 return None
             return name

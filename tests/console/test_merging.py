@@ -41,6 +41,27 @@ def test_removing_a_row_that_the_other_has_changed_is_a_clash():
     assert not Merge(table("A x B", "B x C"), table("A x B"), table("A x B", "B x D"), {}).is_settled
 
 
+def rows(letters):
+    return table(*(f"{letter} x {letter}" for letter in letters))
+
+
+def test_changes_to_neighbouring_rows_merge():
+    base = table("A x B", "B x C", "C x D")
+    merge = Merge(base, table("A x Z", "B x C", "N x N", "C x D"), table("A x B", "B y C", "C x Y"), {})
+    assert (merge.document, merge.clashes) == (table("A x Z", "B y C", "N x N", "C x Y"), [])
+
+
+def test_a_moved_row_is_still_the_same_row():
+    assert not Merge(rows("ABCDE"), rows("ADBCE"), rows("ABCE"), {}).is_settled
+    twice = Merge(rows("ABCDE"), rows("BCADE"), rows("BCDEA"), {})
+    assert ([clash.place for clash in twice.clashes], twice.document) == (
+        ["The order of the rows"],
+        rows("BCADE"),
+    )
+    edited = Merge(rows("ABC"), rows("CAB"), table("A x A", "B x B", "C x Z"), {})
+    assert (edited.document, edited.clashes) == (table("C x Z", "A x A", "B x B"), [])
+
+
 ROWS = st.lists(st.sampled_from([f"{s} x {n}" for s in "ABC" for n in "DE"]), max_size=6)
 
 

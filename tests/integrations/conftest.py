@@ -3,22 +3,44 @@ from concurrent.futures import Future
 
 import pytest
 
+from agentflow.accounts.policies import change_policies
 from agentflow.accounts.tokens import issue_token
-from agentflow.integrations import client as client_module
+from agentflow.integrations import connection
 from approvals.decisions import decide
 from approvals.models import ApprovalRequest
 from tests.support.processes import Child, serve, until
+from tests.support.tables import publish
 
 
 @pytest.fixture(scope="package")
-def server_url(postgres, tmp_path_factory):
+def web_process(postgres, tmp_path_factory):
     children = []
 
     def spawn(command):
-        children.append(Child(tmp_path_factory.mktemp("web") / "log", command))
+        children.append(Child(tmp_path_factory.mktemp("web") / "log", command, lease_seconds=2))
 
-    yield serve(spawn)
+    url = serve(spawn)
+    children[0].url = url
+    yield children[0]
     children[0].destroy(politely=False)
+
+
+@pytest.fixture(scope="package")
+def server_url(web_process):
+    return web_process.url
+
+
+@pytest.fixture
+def allow_all(server, cast):
+    rows = "INIT | task_received | | | GATE\nGATE | approve | | | @completed\nGATE | reject | | | @cancelled"
+
+    def give(approval):
+        publish(rows, f"for_outside: true\nstates: {{GATE: {{approval: {approval}}}}}", "open")
+
+    give("{quorum: 0, repeatable: true}")
+    for agent in (cast.agent, cast.other_agent):
+        change_policies(agent, ["open"])
+    return give
 
 
 @pytest.fixture
@@ -27,7 +49,7 @@ def server(server_url, cast, monkeypatch):
     monkeypatch.setenv("AGENTFLOW_PUBLIC_URL", server_url)
     monkeypatch.setenv("AGENTFLOW_TOKEN", issue_token(cast.agent))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(client_module, "PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(connection, "PAUSE_SECONDS", 0.05)
     return server_url
 
 

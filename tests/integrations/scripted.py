@@ -1,8 +1,26 @@
-"""Real LangChain and OpenAI agents, whose model asks for the refunds that it is told to."""
+"""Real agents of each framework, whose model asks for the refunds that it is told to."""
 
 import json
+import os
+import signal
 import sqlite3
+from contextlib import redirect_stdout
 from pathlib import Path
+
+
+def die_if(point):
+    if os.environ.get("DIE") == point:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die_at_the_servers_word():
+    """Before the tool is when its call is approved, and after it is when its outcome is recorded."""
+    from agentflow.integrations import Client
+    from agentflow.integrations.attempt import Attempt
+
+    begin, done = Client.begin, Attempt.done
+    Client.begin = lambda *given: die_if("before") or begin(*given)
+    Attempt.done = lambda *given: done(*given) or die_if("after")
 
 
 def refund_tool(log):
@@ -10,12 +28,15 @@ def refund_tool(log):
         """Refund an order."""
         with Path(log).open("a") as file:
             print(order, euros, file=file)
+        die_if("inside")
+        if euros == 13:
+            raise TimeoutError("The bank did not answer.")
         return f"refunded {euros}"
 
     return refund
 
 
-def langchain_agent(folder, amounts, mode="batched", allowed=True, saver=None):
+def langchain_agent(folder, amounts, mode="batched", allowed=True, saver=None, **options):
     from langchain.agents import create_agent
     from langchain.agents.middleware import HumanInTheLoopMiddleware
     from langchain_core.language_models import BaseChatModel
@@ -41,7 +62,8 @@ def langchain_agent(folder, amounts, mode="batched", allowed=True, saver=None):
     return create_agent(
         Scripted(),
         [refund_tool(Path(folder) / "refunds")],
-        middleware=[HumanInTheLoopMiddleware({"refund": allowed}, interrupt_mode=mode)],
+        middleware=[HumanInTheLoopMiddleware({"refund": allowed}, interrupt_mode=mode)] if mode else [],
+        **options,
         checkpointer=saver
         or SqliteSaver(sqlite3.connect(Path(folder) / "graph.db", check_same_thread=False)),
     )
@@ -76,3 +98,36 @@ def openai_agent(folder, amounts, other_calls=()):
         model=Scripted(),
         tools=[function_tool(refund_tool(Path(folder) / "refunds"), needs_approval=True)],
     )
+
+
+def pydantic_agent(folder, amounts):
+    from pydantic_ai import Agent, ModelResponse, TextPart, Tool, ToolCallPart
+    from pydantic_ai.models.function import FunctionModel
+
+    def scripted(messages, _):
+        if heard := [str(part.content) for part in messages[-1].parts if part.part_kind == "tool-return"]:
+            return ModelResponse([TextPart(" / ".join(heard))])
+        return ModelResponse(
+            [
+                ToolCallPart("refund", {"order": 1042, "euros": euros}, f"call{n}")
+                for n, euros in enumerate(amounts)
+            ]
+        )
+
+    return Agent(
+        FunctionModel(scripted), tools=[Tool(refund_tool(Path(folder) / "refunds"), requires_approval=True)]
+    )
+
+
+def run_code(code, folder, env):
+    """In a process of its own. What it prints, or that it is in doubt, goes to a file."""
+    from agentflow.integrations import InDoubt
+
+    os.chdir(folder)
+    os.environ.update(env)
+    die_at_the_servers_word()
+    with Path("said").open("w") as said, redirect_stdout(said):
+        try:
+            exec(code, dict(globals()))
+        except InDoubt:
+            print("InDoubt")

@@ -1,17 +1,13 @@
-import subprocess
-import sys
 import time
 
 import httpx
 import pytest
 
-from agentflow import engine
 from agentflow.accounts.people import add_user
 from agentflow.accounts.roles import Role
 from agentflow.accounts.tokens import issue_token
 from agentflow.integrations import AgentflowError, Ask, Client
-from agentflow.machine.tables import formats
-from approvals import outside_requests
+from approvals.outside import decisions_only
 from tests.integrations.conftest import meanwhile
 from tests.ops.test_webhooks import SECRET
 from tests.support.inline import deliver
@@ -23,25 +19,21 @@ from tests.support.tables import publish
 def test_the_manuals_request_acts_on_the_edited_subject(inbox):
     refunded = []
     running = meanwhile(
-        exec, blocks("integrations", "Any Python")[0], {"refund": lambda **given: refunded.append(given)}
+        exec,
+        blocks("integrations", "A decision with nothing to run")[0],
+        {"refund": lambda **given: refunded.append(given)},
     )
     inbox(1)[0].say("approve", edits={"euros": 60})
     running.result(30)
     assert refunded == [{"order": 1042, "euros": 60}]
 
 
-def test_the_manuals_policy_asks_two_people_for_a_large_sum(server, cast):
-    engine.publish(formats.load(blocks("integrations", "Policies", "yaml")[0].encode(), "policy.yaml"))
-    made = Client().request(Ask("k", "Refund", {"euros": 2000}, policy="refunds"))
-    assert Client(token=issue_token(cast.finance)).decide(made, "approve").status == "open"
-
-
 def test_the_manuals_chat_bot_carries_a_decision(server, cast, endpoint, settings, monkeypatch):
     settings.AGENTFLOW_WEBHOOK_URL, settings.AGENTFLOW_WEBHOOK_SECRET = endpoint.url, SECRET
     add_user("maria", "maria@example.com", [Role.APPROVER])
     monkeypatch.setenv("AGENTFLOW_TOKEN", issue_token(add_user("bot", "bot@example.com", [Role.DELEGATE])))
-    request, _ = outside_requests.commission(
-        outside_requests.RequestSpec("k", "Refund", {"euros": 5}), cast.agent
+    request, _ = decisions_only.commission(
+        decisions_only.RequestSpec("k", "Refund", {"euros": 5}), cast.agent
     )
     deliver()
     (sent,) = endpoint.received
@@ -78,8 +70,3 @@ def test_a_task_is_started_signalled_and_read(server):
 def test_a_server_that_stays_away_is_named():
     with pytest.raises(AgentflowError, match="cannot be reached"):
         Client(f"http://127.0.0.1:{free_port()}", "token", patience=0).task("t")
-
-
-def test_the_client_imports_no_django():
-    code = "import sys, agentflow.integrations; sys.exit('django' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,6 +1,5 @@
 import asyncio
 import operator
-import sys
 from typing import Annotated, TypedDict
 
 import pytest
@@ -9,12 +8,13 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel
 
+from agentflow import engine
+from agentflow.integrations import InDoubt
 from agentflow.integrations.langgraph import Unanswered, aresume, resume
 from agentflow.machine.errors import Invalid, Refused
-from approvals.models import ApprovalRequest
+from agentflow.records.models import Effect
 from tests.integrations.conftest import meanwhile
 from tests.integrations.scripted import langchain_agent
-from tests.support.manual import blocks
 
 CONFIG = {"configurable": {"thread_id": "t"}}
 ALLOW_ALL = {f"allow_{kind}": True for kind in ("accept", "edit", "respond", "ignore")}
@@ -123,7 +123,7 @@ def test_the_older_shape_alone_or_in_a_list(inbox):
         [{"type": "accept", "args": None}],
         [
             {"type": "edit", "args": {"action": "pay", "args": {"euros": 4}}},
-            {"type": "response", "args": "Ask later"},
+            {"type": "response", "args": "Changes requested by approver: Ask later"},
             {"type": "ignore", "args": None},
         ],
     ]
@@ -141,12 +141,38 @@ def test_free_form_interrupts_in_a_row_in_parallel_and_in_a_subgraph(inbox):
     assert running.result(30) == [[True, False, "Ada"], 3]
 
 
-def test_the_manuals_code_survives_a_restart_while_it_waits(inbox, refunds, spawn, tmp_path):
-    code = f"from tests.integrations.scripted import *\ngraph = langchain_agent({str(tmp_path)!r}, [80])\n{blocks('integrations', 'LangGraph')[0]}"
-    first = spawn(command=[sys.executable, "-c", code])
-    (request,) = inbox(1)
-    first.destroy(politely=False)
-    request.say("approve")
-    second = spawn(command=[sys.executable, "-c", code])
-    assert (second.process.wait(60), second.output.strip(), refunds()) == (0, "refunded 80", [80])
-    assert ApprovalRequest.objects.count() == 1
+def test_a_breakpoint_before_the_tools_gates_each_of_them(inbox, refunds, tmp_path):
+    running = meanwhile(
+        resume, paused_agent(tmp_path, [10, 20], mode=None, interrupt_before=["tools"]), CONFIG
+    )
+    first, second = inbox(2)
+    first.say("reject", comment="Not that one")
+    second.say("approve", edits={"args.euros": 15})
+    assert "Not that one / refunded 15" in running.result(30)["messages"][-1].content
+    assert refunds() == [15]
+
+
+@pytest.mark.parametrize("go_on", [resume, lambda *given: asyncio.run(aresume(*given))])
+def test_a_tool_that_raises_stops_the_graph_and_runs_again_only_once_it_is_ruled_out(
+    inbox, refunds, tmp_path, go_on
+):
+    running = meanwhile(go_on, graph := paused_agent(tmp_path, [13]), CONFIG)
+    inbox(1)[0].say("approve")
+    assert type(running.exception(30)) is InDoubt
+    for expected in ([13], [13, 13]):
+        with pytest.raises(InDoubt):
+            go_on(graph, CONFIG)
+        assert refunds() == expected
+        engine.resolve(Effect.objects.get().pk, happened=False, reason="r")
+
+
+def test_a_step_behind_a_breakpoint_is_one_call_and_is_passed_over_once_it_has_happened(inbox):
+    ran = []
+    graph = graph_of(lambda: ran.append(1) or 1 / 0).builder.compile(InMemorySaver(), interrupt_before=["n0"])
+    running = paused(graph)
+    inbox(1)[0].say("approve")
+    assert type(running.exception(30)) is ZeroDivisionError
+    with pytest.raises(InDoubt):
+        resume(graph, CONFIG)
+    engine.resolve(Effect.objects.get().pk, happened=True, reason="r")
+    assert (resume(graph, CONFIG), ran) == ({"answers": []}, [1])

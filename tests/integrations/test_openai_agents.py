@@ -7,16 +7,18 @@ import pytest
 from agents import Agent, ApplyPatchTool, RunConfig, ShellTool, ToolApprovalItem
 from openai.types.responses import ResponseApplyPatchToolCall, ResponseFunctionShellToolCall
 
-from agentflow.integrations import AlreadyClaimed
-from agentflow.integrations.openai_agents import _subject, run
+from agentflow.integrations import InDoubt
+from agentflow.integrations.frameworks.openai_calls import shown
+from agentflow.integrations.openai_agents import run
 from agentflow.machine.errors import Refused
+from agentflow.records.models import Effect
 from tests.integrations.conftest import meanwhile
 from tests.integrations.scripted import openai_agent
 from tests.support.manual import blocks
 from tests.support.processes import ROOT
 
 
-def test_parallel_calls_get_their_own_answers_and_a_stored_run_resumes_only_once(inbox, refunds, tmp_path):
+def test_parallel_calls_get_their_own_answers_and_no_copy_of_the_run_repeats_them(inbox, refunds, tmp_path):
     def start(file):
         options = {
             "thread_id": "t",
@@ -34,12 +36,24 @@ def test_parallel_calls_get_their_own_answers_and_a_stored_run_resumes_only_once
         first.say("approve", edits={"args": {"order": 1042, "euros": 1}})
     first.say("approve")
     assert sorted(running.result(30).final_output.split(" / ")) == [
-        "That is the same one",
+        "This call was not run. Rejected by approver: That is the same one",
         "refunded 10",
         "refunded 30",
     ]
-    assert not (tmp_path / "run.json").exists()
-    assert (type(start("copy.json").exception(30)), refunds()) == (AlreadyClaimed, [10, 30])
+    for file in ("run.json", "copy.json", "lost.json"):
+        assert (start(file).result(30).final_output, refunds()) == (running.result().final_output, [10, 30])
+
+
+def test_a_tool_that_raises_stops_the_run_before_the_model_hears_of_it(allow_all, refunds, tmp_path):
+    options = {
+        "thread_id": "t",
+        "state_file": tmp_path / "run",
+        "run_config": RunConfig(tracing_disabled=True),
+    }
+    for _ in range(2):
+        with pytest.raises(InDoubt, match="The bank did not answer"):
+            asyncio.run(run(openai_agent(tmp_path, [13, 20]), "Go", **options))
+    assert refunds() == [13, 20]
 
 
 def test_the_manuals_code_survives_a_restart_and_its_spans_show_on_the_request(
@@ -55,7 +69,8 @@ def test_the_manuals_code_survives_a_restart_and_its_spans_show_on_the_request(
     second = spawn(command=[sys.executable, "-c", code], cwd=tmp_path)
     assert (second.process.wait(60), second.output.strip(), refunds()) == (0, "refunded 80", [80])
     client.force_login(cast.operator)
-    assert "function refund" in client.get(f"/tasks/{request.task.thread_id}/trace/").text
+    for page in (f"/tasks/{request.task.thread_id}/trace/", "/agents/thread/?agent=agent&id=order-1042"):
+        assert "function refund" in client.get(page).text
 
 
 def test_shell_and_patch_calls_are_shown_whole(inbox, tmp_path):
@@ -88,16 +103,20 @@ def test_shell_and_patch_calls_are_shown_whole(inbox, tmp_path):
     requests["shell"].say("approve")
     requests["apply_patch"].say("reject", comment="No")
     running.result(30)
-    assert ran == [["make clean"]]
+    assert (ran, Effect.objects.get().status, "ok" in str(Effect.objects.get().result)) == (
+        [["make clean"]],
+        "done",
+        True,
+    )
 
 
 @pytest.mark.parametrize(
-    ("raw", "shown"),
+    ("raw", "seen"),
     [
         ({"type": "new_kind_of_call", "call_id": "c"}, None),
-        ({"arguments": '{"to": "a", "to": "b"}'}, {"tool": "t", "args": '{"to": "a", "to": "b"}'}),
-        ({"arguments": "[98765432109876.99]"}, {"tool": "t", "args": "[98765432109876.99]"}),
+        ({"arguments": '{"to": "a", "to": "b"}'}, ("t", {"arguments": '{"to": "a", "to": "b"}'})),
+        ({"arguments": "[98765432109876.99]"}, ("t", {"arguments": "[98765432109876.99]"})),
     ],
 )
-def test_nothing_is_put_to_a_person_other_than_it_is(raw, shown):
-    assert _subject(ToolApprovalItem(Agent("a"), raw, "t")) == shown
+def test_nothing_is_put_to_a_person_other_than_it_is(raw, seen):
+    assert shown(ToolApprovalItem(Agent("a"), raw, "t")) == seen

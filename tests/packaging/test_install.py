@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from tests.support import needs
+from tests.support.downloads import from_conda
 from tests.support.processes import ROOT
 
 
@@ -66,3 +67,16 @@ def test_the_installed_demo_runs_with_its_styles(way, spawn, tmp_path):
             "csrfmiddlewaretoken": browser.cookies["csrftoken"],
         }
         assert "<h1>Needs a person now" in browser.post("/sign-in/", data=form).text
+
+
+def test_the_client_installs_alone_and_small_on_the_oldest_python(tmp_path):
+    uv = needs.program("uv", get="pip install uv")
+    source = copy_of_checkout(tmp_path / "source") / "agentflow/integrations"
+    sh(uv, "venv", "--python", from_conda("python 3.10.*") / "python", "venv", cwd=tmp_path)
+    sh(uv, "pip", "install", "--python", "venv", source, cwd=tmp_path)
+    installed = sh(uv, "pip", "freeze", "--python", "venv", cwd=tmp_path).lower()
+    assert (len(installed.splitlines()) <= 15, "django" in installed) == (True, False)
+    sh("venv/bin/python", "-c", "from agentflow.integrations import *; Client(token='t')", cwd=tmp_path)
+    sh(uv, "pip", "install", "--python", "venv", f"{source}[mcp]", cwd=tmp_path)
+    sh("venv/bin/python", "-c", "import agentflow.integrations.gateway.listening", cwd=tmp_path)
+    assert "--hold" in sh("venv/bin/agentflow-mcp", "--help", cwd=tmp_path)

@@ -14,9 +14,10 @@ PUBLIC = {
         "resume retry send_event set_limits start why_waiting"
     ),
     "agentflow.engine.logs": "WithThreadId",
-    "agentflow.integrations": "Client",
-    "agentflow.integrations.langgraph": "resume",
-    "agentflow.integrations.openai_agents": "run",
+    "agentflow.integrations": "AlreadyClaimed AsyncClient Client InDoubt NotPerformed Pending Rejected ResultLost gated",
+    "agentflow.integrations.langgraph": "Unanswered aresume resume",
+    "agentflow.integrations.openai_agents": "run send_traces",
+    "agentflow.integrations.pydantic_ai": "run run_sync",
     "agentflow.machine.errors": "Conflict Forbidden Invalid NotFound Refused TooLarge",
     "agentflow.records.models": "AuditEntry Checkpoint Effect Span Task",
     "agentflow.testing": "FakeStep",

@@ -72,6 +72,6 @@ def test_the_dashboard_counts_all_the_mail_behind_a_failure(cast, client, settin
     assert outbox.stuck("mail").count() == 0
     deliver()
     client.force_login(cast.operator)
-    assert "Mail is stuck: 5,067" in client.get("/dashboard/").text
+    assert "Mails that have not been delivered yet: 5,067" in client.get("/dashboard/").text
     Message.objects.update(error="", due_at=Now() - timedelta(hours=1))
-    assert "5,067 to approvers or requesters. No worker has got to them." in client.get("/dashboard/").text
+    assert "5,067. No worker has got to them." in client.get("/dashboard/").text

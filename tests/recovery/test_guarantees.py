@@ -138,9 +138,13 @@ class Guarantees(RuleBasedStateMachine):
         before = stored()
         foreseen = self.ask("preview", engine.preview_retry, task, **how)
         assert stored() == before
+        if foreseen and foreseen.needs_choice and (effect or foreseen.outdated):
+            foreseen = None  # It could repeat one effect only to stop at the next, and the preview says so.
         assert bool(self.command(engine.retry, task, **how)) == bool(foreseen)
         if foreseen:
-            chosen = task.checkpoints.filter(sequence=how["checkpoint"]).first()
+            chosen = (
+                None if foreseen.outdated else task.checkpoints.filter(sequence=how["checkpoint"]).first()
+            )
             self.rewinds[task.thread_id, task.sequence + 1] = (chosen or foreseen).state
             seen["rewind"] += how["checkpoint"] is not None
             if effect:

@@ -55,6 +55,8 @@ _WHO = (
     Field("require_login", "Needs a sign-in", "No", choices=_YES_NO),
     Field("escalate.after", "Escalate after", "never"),
     Field("escalate.to", "Escalate to", is_list=True),
+    Field("refuse", "Refuse an outside agent, saying", "not refused"),
+    Field("repeatable", "An agent may repeat a call", "No", choices=_YES_NO),
 )
 STATE = (
     Field(
@@ -75,6 +77,7 @@ STATE = (
     Field("approval.editable", "Editable", "nothing", "gate", is_list=True),
     Field("approval.remind_every", "Remind every", "never", "gate"),
     *(replace(field, path=f"approval.{field.path}", use="gate") for field in _WHO),
+    Field("approval.use_within", "An agent's approval lapses after", "1d", "gate"),
     Field("ask.into", "Key that gets the answer", use="ask"),
     Field("ask.groups", "Groups", "every approver", "ask", is_list=True),
     Field(

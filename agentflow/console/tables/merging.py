@@ -1,8 +1,10 @@
 """Merging two admins' changes to one draft. Where both changed the same thing, the later one chooses."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import partial
 from typing import Any
 
 from agentflow.console.tables.fields import STATE, TABLE
@@ -10,6 +12,8 @@ from agentflow.machine.data.values import Data, digest
 
 MINE, THEIRS = "mine", "theirs"
 _ROWS = "transitions"
+# A row's number in the draft that both began from. A new one has its state and event, and a count of those.
+RowName = int | tuple[Any, ...]
 _LABELS = {field.path: field.label for field in (*TABLE, *STATE)}
 
 
@@ -30,7 +34,7 @@ class Merge:
     def __init__(self, base: Data, mine: Data, theirs: Data, choices: Mapping[str, Any]) -> None:
         self.clashes, self._choices = list[Clash](), choices
         rest = ({key: value for key, value in side.items() if key != _ROWS} for side in (base, mine, theirs))
-        rows = list(self._rows(base[_ROWS], mine[_ROWS], theirs[_ROWS]))
+        rows = self._rows(base[_ROWS], mine[_ROWS], theirs[_ROWS])
         self.document: Data = self._value((), *rest) | {_ROWS: rows}
 
     @property
@@ -50,28 +54,45 @@ class Merge:
         }
         return {key: value for key, value in merged.items() if value is not None}
 
-    def _rows(self, base: list[Data], mine: list[Data], theirs: list[Data]) -> Iterator[Data]:
-        """Between each two rows that neither has touched, the stretch of each side is merged by itself."""
-        in_mine, in_theirs, start = _kept(base, mine), _kept(base, theirs), (0, 0, 0)
-        untouched = [(n, in_mine[n], in_theirs[n]) for n in in_mine if n in in_theirs]
-        for end in (*untouched, (len(base), len(mine), len(theirs))):
-            stretches = (side[a:b] for side, a, b in zip((base, mine, theirs), start, end, strict=True))
-            yield from self._stretch(start[1] + 1, *stretches)
-            yield from base[end[0] : end[0] + 1]
-            start = end[0] + 1, end[1] + 1, end[2] + 1
+    def _rows(self, base: list[Data], mine: list[Data], theirs: list[Data]) -> list[Data]:
+        """Each row is merged by itself, and then their order is."""
+        if mine == theirs or base in (mine, theirs):
+            return theirs if mine == base else mine
+        ours, others = _named(base, mine), _named(base, theirs)
+        merged = {}
+        for name in ours | others:
+            was, sides = base[name] if isinstance(name, int) else None, (ours.get(name), others.get(name))
+            holder = ours if name in ours else others
+            place = f"Row {[*holder].index(name) + 1}"
+            if was and all(sides):
+                merged[name] = self._value((place,), was, *sides)
+            elif all(sides) or (was and (holder[name] != was or _is_moved(name, holder))):
+                rows = [[row] if row else None for row in sides]
+                merged[name] = sides[0] if sides[0] == sides[1] else (self._choose(place, *rows) or [None])[0]
+            else:
+                merged[name] = None if was else holder[name]
+        return [merged[name] for name in self._order(ours, others) if merged[name]]
 
-    def _stretch(self, number: int, base: list[Data], mine: list[Data], theirs: list[Data]) -> list[Data]:
-        if mine == theirs or theirs == base:
-            return mine
-        if mine == base:
-            return theirs
-        # Cell by cell only if they are still the same rows, since a row's place decides when it fires.
-        if all([*map(_identity, side)] == [*map(_identity, base)] for side in (mine, theirs)):
-            rows = enumerate(zip(base, mine, theirs, strict=True), number)
-            return [self._value((f"Row {n}",), *row) for n, row in rows]
-        if not base and not {*map(_identity, mine)} & {*map(_identity, theirs)}:
-            return [*theirs, *mine]
-        return list(self._choose(f"The rows from row {number} on", mine, theirs))
+    def _order(self, ours: dict[RowName, Data], others: dict[RowName, Data]) -> list[RowName]:
+        """That of whoever has moved a row. A row that only the other has follows the same row as it did."""
+        mine, theirs = (
+            [n for n in side if isinstance(n, int) and n in ours and n in others] for side in (ours, others)
+        )
+        leading, following = (others, ours) if mine == sorted(mine) else (ours, others)
+        if mine != theirs and sorted(mine) not in (mine, theirs):
+            shown = [*ours.values()], [*others.values()]
+            if self._choose("The order of the rows", *shown) is shown[1]:
+                leading, following = others, ours
+        order, at = [*leading], 0
+        for name in following:
+            if name in leading:
+                at = order.index(name) + 1
+                continue
+            while at < len(order) and order[at] not in following:
+                at += 1
+            order.insert(at, name)
+            at += 1
+        return order
 
     def _choose(self, place: str, mine: Any, theirs: Any) -> Any:
         key = f"clash:{digest([place, mine, theirs])[:16]}"
@@ -91,7 +112,29 @@ def _identity(row: Data) -> tuple[Any, Any]:
     return row.get("state"), row.get("event")
 
 
-def _kept(base: list[Data], changed: list[Data]) -> dict[int, int]:
-    """For each row of `base` that is unchanged, its place in `changed`."""
-    blocks = SequenceMatcher(None, [*map(digest, base)], [*map(digest, changed)]).get_matching_blocks()
-    return {a + n: b + n for a, b, size in blocks for n in range(size)}
+def _named(base: list[Data], changed: list[Data]) -> dict[RowName, Data]:
+    """The rows of `changed`, each under the number that it had in `base`, even if it was edited or moved."""
+    blocks = SequenceMatcher(None, [*map(digest, base)], [*map(digest, changed)], False).get_matching_blocks()
+    names: dict[int, RowName] = {b + n: a + n for a, b, size in blocks for n in range(size)}
+    for likeness in (digest, _identity, partial(_without, "event"), partial(_without, "state")):
+        unmatched = defaultdict(list)
+        for n in sorted({*range(len(base))}.difference(names.values())):
+            unmatched[likeness(base[n])].append(n)
+        for n, row in enumerate(changed):
+            if n not in names and (alike := unmatched[likeness(row)]):
+                names[n] = alike.pop(0)
+    added = Counter[Any]()
+    for n, row in enumerate(changed):
+        if n not in names:
+            added[_identity(row)] += 1
+            names[n] = (*_identity(row), added[_identity(row)])
+    return {names[n]: row for n, row in enumerate(changed)}
+
+
+def _without(column: str, row: Data) -> str:
+    return digest(row | {column: ""})
+
+
+def _is_moved(name: RowName, side: dict[RowName, Data]) -> bool:
+    kept = [each for each in side if isinstance(each, int)]
+    return name in kept and kept.index(name) != sorted(kept).index(name)

@@ -3,7 +3,8 @@
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Q
+from django.db.models import CharField, Count, Q, Value
+from django.db.models.functions import Coalesce, NullIf
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -12,13 +13,14 @@ from django.views.decorators.http import require_http_methods
 from agentflow import engine
 from agentflow.accounts.rights import Right
 from agentflow.console.commands import COMMANDS
-from agentflow.console.filters import IN_PROGRESS, TaskFilter, tasks_url
+from agentflow.console.filters import TaskFilter, tasks_url
 from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Invalid
 from agentflow.pages.forms import Done, handle
 from agentflow.pages.paging import paged
 from agentflow.pages.views import Request, english_page, live
 from agentflow.records.models import Batch, ItemStatus, Status
+from agentflow.records.models.task import IN_PROGRESS
 
 
 @english_page
@@ -28,7 +30,7 @@ def batches(request: Request) -> HttpResponse:
     actor, posted = request.actor, request.POST
     if request.method != "POST":
         page = paged(request, actor.batches().exclude(started_at=None), "-started_at", size=20)
-        rows = [(each, _results(request, each)) for each in page]
+        rows = [(each, _results(each)) for each in page]
         return live(request, "agentflow/console/batches.html", {"page": page, "rows": rows})
     kind = COMMANDS.get(posted.get("command", ""))
     tasks = actor.tasks(kind.right if kind else Right.RECOVER)
@@ -65,7 +67,7 @@ def _details(request: Request, batch_id: UUID) -> dict[str, Any]:
     actor = request.actor
     found, status = actor.batch(batch_id), request.GET.get("status")
     items = found.items.select_related("task__workflow").defer("task__base")
-    results = _results(request, found)
+    results = _results(found)
     context = {
         "batch": found,
         "results": results,
@@ -78,13 +80,15 @@ def _details(request: Request, batch_id: UUID) -> dict[str, Any]:
     return context | {"preview": COMMANDS[found.command].preview_batch(actor, ready)}
 
 
-def _results(request: Request, found: Batch) -> dict[str, Any]:
-    """How many tasks have taken the command, and where those stand now."""
+def _results(found: Batch) -> dict[str, Any]:
+    """How many tasks have taken the command, and what came of it."""
     counts = engine.batch_progress(found)
-    taken = request.actor.tasks().filter(pk__in=found.items.filter(status=ItemStatus.DONE).values("task"))
-    stuck = Q(status__in=[Status.IN_DOUBT, Status.COMPENSATION_FAILED, Status.FAILED])
+    taken = found.items.filter(status=ItemStatus.DONE).annotate(
+        rest=Coalesce(NullIf("outcome", Value("")), "task__status", output_field=CharField())
+    )
+    stuck = Q(rest__in=[Status.IN_DOUBT, Status.COMPENSATION_FAILED, Status.FAILED])
     now = taken.aggregate(
-        working=Count("id", filter=Q(status__in=IN_PROGRESS)), stuck=Count("id", filter=stuck)
+        working=Count("id", filter=Q(rest__in=IN_PROGRESS)), stuck=Count("id", filter=stuck)
     )
     return (
         counts

@@ -28,6 +28,7 @@ from agentflow.records.models.span import KILLED
 from agentflow.records.verify import verify_task
 from approvals import audience
 from approvals.models import RequestStatus
+from approvals.outside.call_status import own_thread
 
 PAGE_SIZE = 50
 ATTEMPTS = 20
@@ -159,7 +160,8 @@ def evidence_file(request: Request, task: Task) -> HttpResponse:
 
 def _heading(request: Request, task: Task) -> dict[str, Any]:
     offered = (kind(request.actor, task) for kind in COMMANDS.values() if request.actor.may(kind.right))
-    return {"task": task, "commands": [command for command in offered if command.has_button()]}
+    commands = [command for command in offered if command.has_button()]
+    return {"task": task, "commands": commands, "own_thread": task.tool and own_thread(task)}
 
 
 def _standing(task: Task) -> list[str]:

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import transaction
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Exists, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Now
 
 from agentflow.engine.commands.command import require_reason, why_not
@@ -21,6 +21,7 @@ from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Conflict, Invalid, NotFound, Refused, TooLarge
 from agentflow.records import audit
 from agentflow.records.models import Batch, BatchItem, ItemStatus, Task
+from agentflow.records.models.task import IN_PROGRESS
 from agentflow.records.outages import is_outage
 
 # A retry that is sure to fail is refused when its turn comes. Of the tasks that the engine stopped, and no
@@ -49,7 +50,7 @@ def preview_batch(command: str, tasks: QuerySet[Task], *, by: AbstractBaseUser |
     """Changes no task. One that matches only later is never part of it."""
     if command not in BATCH_COMMANDS:
         raise Invalid(f"command must be {' or '.join(BATCH_COMMANDS)}.")
-    needed = ("status", "recoverable", "ended_at", "goal", "sequence", "cause", "pruned_at")
+    needed = ("status", "recoverable", "ended_at", "goal", "sequence", "cause", "pruned_at", "tool")
     found = list(tasks.select_related(None).defer(None).only(*needed).order_by("created_at")[: MAX_BATCH + 1])
     if len(found) > MAX_BATCH:
         raise TooLarge(f"More than {MAX_BATCH:,} tasks match, which is the limit. Narrow the filter.")
@@ -105,7 +106,16 @@ def work_through_batches() -> int:
             item.save(update_fields=["status", "message"])
         return item is not None
 
-    return len(each_row(pending, work))
+    done = len(each_row(pending, work))
+    _note_outcomes()
+    return done
+
+
+def _note_outcomes() -> None:
+    """Whatever happens to a task after that is not the batch's doing."""
+    at_rest = Task.objects.filter(pk=OuterRef("task")).exclude(status__in=IN_PROGRESS)
+    going = BatchItem.objects.filter(Exists(at_rest), status=ItemStatus.DONE, outcome="")
+    going.update(outcome=Subquery(at_rest.values("status")))
 
 
 def _obstacle(task: UUID, sequence: int) -> str:

@@ -50,6 +50,8 @@ def require_status(command: str, task: Task) -> None:
 
 def why_not(command: str, task: Task) -> str:
     """Nothing, if the task's status allows the command."""
+    if task.tool and command in ("compensate", "rerun"):
+        return "Only its agent can run this call, so it cannot be undone or run again from here."
     if can_proceed(getattr(task, _TRANSITIONS[command])):
         return "This task has been pruned, so its input and effects are no longer known." * bool(
             task.pruned_at

@@ -17,23 +17,32 @@ from agentflow.machine.errors import NotFound, did_you_mean
 from agentflow.records import audit
 from agentflow.records.models import Limit, Pause, Worker
 
+_AGENTS = "agent:"
+
+
+def pause_name(agent: str, tool: str = "") -> str:
+    """What `pause` and `resume` call all of an agent's calls, or those of one of its tools."""
+    return f"{_AGENTS}{agent}" + (f" {tool}" if tool else "")
+
 
 @transaction.atomic
 def pause(action: str, *, reason: str, by: AbstractBaseUser | None = None) -> None:
     """Attempts in flight finish. Tasks then stay queued at the action, and spend no retries."""
     require_reason(reason)
-    _require_known(action)
+    if not action.startswith(_AGENTS):
+        _require_known(action)
     details = {"by": audit.actor_name(by), "reason": storable_text(reason)}
     if Pause.objects.get_or_create(action=action, defaults=details)[1]:
-        audit.record_system(by, "pause", action, comment=reason)
+        audit.record_system(by, "pause", action[:100], comment=reason)
 
 
 @transaction.atomic
 def resume(action: str, *, reason: str, by: AbstractBaseUser | None = None) -> None:
     require_reason(reason)
-    _require_known(action)
+    if not action.startswith(_AGENTS):
+        _require_known(action)
     if Pause.objects.filter(action=action).delete()[0]:
-        audit.record_system(by, "resume", action, comment=reason)
+        audit.record_system(by, "resume", action[:100], comment=reason)
         transaction.on_commit(partial(wake_workers, action))
 
 

@@ -47,6 +47,7 @@ def resolve(
         if happened:
             update.note_author(by if result else None)
             data = update.secrets.scrub(update.secrets.seal(plain_object(result or {}, "result")))
+            data = {"result": data} if data and update.task.is_at_call else data
             ending = AttemptResult(Outcome(_event(update, effect, event), data))
             ledger.succeed(update, effect, ending, actor_name(by), settled_by="operator", comment=reason)
         else:

@@ -19,7 +19,7 @@ from agentflow.machine.data.values import Data, digest, plain_object, same, stor
 from agentflow.machine.errors import Conflict, Invalid, did_you_mean
 from agentflow.machine.runtime.inputs import check_input
 from agentflow.machine.runtime.provenance import PARENT, Binding, Provenance
-from agentflow.machine.runtime.snapshot import Snapshot
+from agentflow.machine.runtime.snapshot import Snapshot, replace
 from agentflow.records import checkpoints
 from agentflow.records.audit import actor_name
 from agentflow.records.encryption import SecretUnavailable
@@ -44,6 +44,7 @@ class Lineage(TypedDict, total=False):
     slot: str
     position: int
     room: int
+    tool: str
 
 
 def start(
@@ -68,6 +69,7 @@ def start_once(
     lineage: Lineage | None = None,
     secrets: TaskSecrets | None = None,
     is_approved: bool = False,
+    is_repeat: bool = False,
 ) -> tuple[Task, bool]:
     """The task, and whether this call created it.
 
@@ -116,6 +118,8 @@ def start_once(
     }
     bindings = {PARENT: Binding(at=0, shown=list(sealed))} if is_approved else {}
     first = Snapshot(update.program.initial, sealed, provenance=Provenance(bindings=bindings))
+    if update.program.table.for_outside:
+        first = replace(first, agent=actor_name(by), is_repeat=is_repeat)
     update.move(first, "start", actor_name(by), **detail)
     try:
         update.commit()

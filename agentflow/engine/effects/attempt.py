@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
-from uuid import UUID, uuid4
+from uuid import UUID, uuid4, uuid5
 
 from django.conf import settings
 
@@ -97,9 +97,15 @@ class AttemptResult:
         return self.outcome is not None or self.unstorable
 
 
+def call_token(task_id: UUID, number: int) -> UUID:
+    """A caller knows its attempt by number."""
+    return uuid5(task_id, str(number))
+
+
 def lease(update: TaskUpdate, purpose: Purpose, action: AnyAction, effect: Effect) -> Attempt:
     """`effect` may be a draft, which an action with no effect never gets past."""
-    task, token, in_ledger = update.task, uuid4(), effect.kind != "none"
+    task, in_ledger = update.task, effect.kind != "none"
+    token = call_token(task.pk, effect.attempts + 1) if task.is_at_call else uuid4()
     arguments = update.secrets.reveal(effect.arguments)
     undoing = (
         update.secrets.reveal(update.effect_by_id(effect.undoes_id).result or {})

@@ -93,12 +93,16 @@ def outcome_of(effect: Effect) -> Outcome | None:
 
 
 def start(
-    update: TaskUpdate, action: AnyAction, effect: Effect, worker_id: int, grant_id: UUID | None = None
+    update: TaskUpdate, action: AnyAction, effect: Effect, by: int | str, grant_id: UUID | None = None
 ) -> Attempt:
-    """Record the intent. It must commit before the attempt is made."""
+    """Record the intent. It must commit before the attempt is made.
+
+    `by` is a worker's id, or the name that a caller's process has given itself.
+    """
     task, is_new = update.task, not effect.attempts
     attempt = lease(update, "undo" if effect.undoes_id else "action", action, effect)
-    limits.count(update, attempt.token, worker_id)
+    if isinstance(by, int):
+        limits.count(update, attempt.token, by)
     if effect.kind == "none":
         return attempt
     if effect.status != EffectStatus.UNKNOWN:
@@ -111,7 +115,7 @@ def start(
         effect.restart()
     effect.checks = effect.lost_checks = 0
     effect.failure, effect.settled_at, effect.grant_id = None, None, grant_id
-    effect.doubts = effect.doubts | {str(attempt.token): {"worker": worker_id}}
+    effect.doubts = effect.doubts | {str(attempt.token): {"worker" if isinstance(by, int) else "caller": by}}
     _audit(update, effect, SYSTEM, arguments=digest(effect.arguments), grant=grant_id and str(grant_id))
     effect.position = task.audit_sequence
     return attempt

@@ -36,6 +36,17 @@ def ask(update: TaskUpdate, effect: Effect) -> Attempt | None:
     return attempt
 
 
+def ask_caller(update: TaskUpdate, effect: Effect) -> None:
+    """Only its caller can check a call, when it next asks for it."""
+    _wait(update, effect, None, "It runs no more until the agent's check or an operator has found out.")
+
+
+def rules_out(effect: Effect, began: datetime, settle: float | None) -> bool:
+    """Whether a caller's check, which began then and found nothing, shows that the effect did not happen."""
+    quiet_since = _quiet_since(effect)
+    return settle is not None and quiet_since is not None and (began - quiet_since).total_seconds() >= settle
+
+
 def answer(update: TaskUpdate, effect: Effect, result: AttemptResult) -> None:
     """What came of a check."""
     wait = min(FIRST_WAIT * 2 ** min(effect.checks - 1, 20), LONGEST_WAIT)
@@ -111,14 +122,17 @@ def _wait(update: TaskUpdate, effect: Effect, seconds: float | None, why: str) -
     task.doubt()
     update.release()
     task.due_at = None if seconds is None else update.clock.after(seconds)
-    said = effect.failure and (effect.failure.get("error_message") or effect.failure["error_type"])
+    said = effect.failure and (effect.failure.get("error_message") or effect.failure.get("error_type"))
     failure = f" ({said.removesuffix('.')})" if said else ""
-    update.explain("in_doubt", f"{effect.name} may or may not have happened{failure}. {why}")
+    name = task.tool if task.is_at_call else effect.name
+    update.explain("in_doubt", f"{name} may or may not have happened{failure}. {why}")
 
 
 def _quiet_since(effect: Effect) -> datetime | None:
     """When the last attempt that may have happened was over. None if one may be running still."""
     doubts = effect.doubts.values()
+    if any("caller" in doubt for doubt in doubts):
+        return None
     moments = [datetime.fromisoformat(doubt["returned"]) for doubt in doubts if "returned" in doubt]
     workers = {doubt["worker"] for doubt in doubts if "worker" in doubt}
     gone = [worker.gone_at for worker in Worker.objects.filter(pk__in=workers) if worker.gone_at]

@@ -128,7 +128,9 @@ def _record_failure(update: TaskUpdate, effect: Effect, failure: Event) -> None:
     must_settle = bool(effect.doubts) and effect.kind == "external"
     if must_settle or update.task.goal:
         effect.failure = failure.to_json()
-    if must_settle:
+    if update.task.is_at_call and must_settle:
+        reconciling.ask_caller(update, effect)
+    elif must_settle:
         update.queue()
     elif update.task.goal:
         stopping.go_on(update, effect)

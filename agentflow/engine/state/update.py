@@ -5,6 +5,7 @@ import operator
 import random
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from datetime import datetime
 from functools import cached_property, partial
 from typing import Any
 from uuid import UUID, uuid4
@@ -106,6 +107,10 @@ class TaskUpdate:
     def halt(self, cause: str, reason: str) -> None:
         self.move(transition.halt(self.program, self.snapshot, cause, reason), cause, SYSTEM)
 
+    def stop(self, cause: str, reason: str) -> None:
+        """Cancel a task that has nothing in flight."""
+        self.move(transition.stop(self.snapshot, Next.CANCELLED, cause, reason), cause, SYSTEM)
+
     def move(self, after: Snapshot, event: str, actor: str, /, **detail: Any) -> None:
         before = self.snapshot if self.task.sequence >= 0 else None
         # A gate that was only passed through in this change has opened no request.
@@ -135,9 +140,10 @@ class TaskUpdate:
         grant.subject = None if approval_id else subject
         grant.approval_id, grant.at = approval_id, self.clock.now()
         self.write.add(grant)
-        self.task.grants = self.task.grants | {
-            gate: {"id": str(grant.pk), "digest": grant.digest, "keys": {}}
-        }
+        held = {"id": str(grant.pk), "digest": grant.digest, "keys": {}}
+        if self.task.tool:
+            held["until"] = self.clock.after(self.program.policy(gate).use_within).isoformat()
+        self.task.grants = self.task.grants | {gate: held}
         self.audit(SYSTEM, "grant", gate, digest=grant.digest, by=by or "policy", grant=str(grant.pk))
 
     def release(self) -> None:
@@ -154,9 +160,13 @@ class TaskUpdate:
             self.task.compensate()
         else:
             self.task.queue()
-        self.task.due_at = self.clock.after(
-            wait * random.uniform(1 - transition.JITTER, 1 + transition.JITTER)
-        )
+        if self.task.is_at_call:
+            [held] = self.task.grants.values()
+            self.task.deadline = datetime.fromisoformat(held["until"])
+        else:
+            self.task.due_at = self.clock.after(
+                wait * random.uniform(1 - transition.JITTER, 1 + transition.JITTER)
+            )
 
     def explain(self, cause: str, reason: str) -> None:
         self.task.cause, self.task.reason = cause, storable_text(reason)
@@ -206,7 +216,10 @@ class TaskUpdate:
             # A tool with no usable name is left for any worker to refuse.
             with suppress(Invalid):
                 task.action = self.call.name()
-            self.queue(now.backoff)
+            if task.is_at_call and not task.grants:  # The policy ends well after a rejection too.
+                self.stop(now.cause or events.REJECT, now.reason or "Nobody has approved this call.")
+            else:
+                self.queue(now.backoff)
         elif now.next == Next.CHILDREN:
             self.queue()
         elif now.next in WAITS:
@@ -241,6 +254,9 @@ class TaskUpdate:
             request = request_at(self.program, now)
         except Invalid as error:
             self.halt("gate_error", str(error))
+            return False
+        if request.policy.refuse:
+            self.stop(events.REFUSED, request.policy.refuse)
             return False
         if request.policy.quorum == 0:
             self.grant(request.subject, by=[])

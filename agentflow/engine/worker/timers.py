@@ -10,6 +10,7 @@ from django.db.models.functions import Now
 from agentflow.engine.children import child_tasks
 from agentflow.engine.commands import stop_children
 from agentflow.engine.commands.workers import with_open_attempts
+from agentflow.engine.execution import outside_calls
 from agentflow.engine.execution.engine_errors import failing_on_error
 from agentflow.engine.execution.finish_attempt import finish, lost
 from agentflow.engine.state.each_row import each_row, each_task
@@ -36,6 +37,9 @@ def fire_deadlines(of_parents: bool = False) -> int:
     def fire(update: TaskUpdate) -> None:
         state = update.task.state
         with failing_on_error(update):
+            if update.task.is_at_call:
+                outside_calls.catch_up(update)
+                return
             message = f"Nothing came in time in {state}."
             update.apply(Event(events.TIMEOUT, error_type="DeadlinePassed", error_message=message))
             stop_children.stop_if_left(update, state)
@@ -51,7 +55,10 @@ def reclaim_lapsed() -> int:
     def reclaim(update: TaskUpdate) -> None:
         message = f"The worker that was running {update.task.action} stopped answering."
         with failing_on_error(update):
-            finish(update, lost(events.WORKER_LOST, message, is_dead=False))
+            if update.task.is_at_call:
+                outside_calls.catch_up(update)
+            else:
+                finish(update, lost(events.WORKER_LOST, message, is_dead=False))
 
     return len(each_task(_lapsed.build(), reclaim)) if _lapsed.exists() else 0
 

@@ -169,6 +169,25 @@ AnyAction = Action[..., Any]
 registry: dict[str, AnyAction] = {}
 
 
+def unregistered(name: str, emits: str) -> AnyAction:
+    """An external action that no worker has, because another process performs it."""
+
+    def perform(step: Any) -> None:
+        raise NotImplementedError
+
+    perform.__name__ = name
+    return Action(
+        perform,
+        emits=(emits,),
+        effect="external",
+        needs_approval=False,
+        timeout=DEFAULT_TIMEOUT,
+        settle=None,
+        key_ttl=0,
+        cost=Decimal(0),
+    )
+
+
 @overload
 def action(function: Callable[P, R], /) -> Action[P, R]: ...
 @overload

@@ -8,6 +8,7 @@ from agentflow.machine.tables.program import Kind, Program
 
 def check_outside(program: Program) -> Iterator[Finding]:
     if not program.table.for_outside:
+        yield from _only_for_outside(program)
         return
     first = program.ways_on(program.initial)
     gates = {state for state in program.states if program.kind(state) == Kind.GATE}
@@ -26,3 +27,12 @@ def check_outside(program: Program) -> Iterator[Finding]:
                 f"The caller acts once {gate} is decided, so {others[0]} cannot follow it. Use a quorum."
             )
             yield Finding(("for_outside",), message)
+
+
+def _only_for_outside(program: Program) -> Iterator[Finding]:
+    for gate in program.gates:
+        policy, place = program.policy(gate), ("states", gate, "approval")
+        rules = (((*place, "rules", n), rule) for n, rule in enumerate(policy.rules))
+        for path, part in [(place, policy), *rules]:
+            for key in part.model_dump(include={"refuse", "repeatable", "use_within"}, exclude_defaults=True):
+                yield Finding((*path, key), f"{key} applies only in a table with `for_outside: true`.")

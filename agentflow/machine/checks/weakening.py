@@ -112,6 +112,13 @@ def _can_all_be(true: list[str], false: list[str]) -> bool:
 
 
 def _policy_losses(was: Policy, now: Policy) -> Iterator[str]:
+    if now.refuse:
+        return
+    if was.refuse:
+        yield f"What was refused can now be approved by {_who(now)}."
+        return
+    if now.repeatable and not (was.repeatable or now.quorum):
+        yield "A call can now be repeated with nobody asked."
     if not was.quorum:
         return
     is_wider = was.groups and not (now.groups and set(now.groups) <= set(was.groups))

@@ -85,8 +85,10 @@ def compile_expression(source: str) -> Expression:
         tree = parse(source)
     except BadSyntax as error:
         hint = " CEL writes &&, || and ! for and, or and not, and == to compare."
-        is_wordy = re.search(r"(?i)\b(and|or|not)\b|'[=&|]'", f"{source} {error}")
-        raise ExpressionError(f"`{source}` is not valid CEL {error}.{hint if is_wordy else ''}") from None
+        if not (re.search(r"(?i)\b(and|or|not)\b", source) or re.search("'[=&|]'", str(error))):
+            is_text = not re.search(r"""['"()]|\b(context|event)\b""", source)
+            hint = " If it is plain text, put it in quotes, or choose Text in the editor." * is_text
+        raise ExpressionError(f"`{source}` is not valid CEL {error}.{hint}") from None
     return Expression(source, tree, tree.free_names(), reads_of(tree))
 
 

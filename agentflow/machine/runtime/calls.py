@@ -148,6 +148,8 @@ class Call:
         if self.snapshot.next == Next.ROW_ACTION:
             return Event(events.ACTION_DONE, outcome.data)
         work = self.program.work[self.snapshot.state]
+        if work.action == self.program.call_action:
+            return Event(outcome.event)  # Nothing follows that could read the result.
         return Event(work.emits[0] if work.action == TOOL else outcome.event, outcome.data)
 
     def _scope(self) -> Scope:

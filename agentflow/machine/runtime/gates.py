@@ -50,20 +50,24 @@ def request_at(program: Program, snapshot: Snapshot) -> Request:
                 "editable": tuple(key for key in subject if 0 < len(key) <= MAX_NAME and key.isprintable())
             }
         )
+    policy = with_rule(policy, rule)
+    if snapshot.is_repeat and not (policy.quorum or policy.repeatable):
+        policy = policy.model_copy(update={"quorum": 1})
     title = fill(policy.title, scope) or f"Approve {program.table.name}"
     return Request(
         gate,
         storable_text(title, MAX_TITLE),
         subject,
         digest(subject),
-        with_rule(policy, rule),
+        policy,
         tuple(decision for decision in events.DECISIONS if program.rows(gate, decision)),
     )
 
 
 def with_rule(policy: Policy, rule: Rule | None) -> Policy:
     overrides = {key: value for key, value in rule or () if value is not None and key != "when"}
-    return policy.model_copy(update=overrides | {"rules": ()})
+    # A rule that holds is an exception to a policy that refuses everything else.
+    return policy.model_copy(update=({"refuse": ""} if rule else {}) | overrides | {"rules": ()})
 
 
 def _question(state: str, question: Question, prompt: str) -> Request:

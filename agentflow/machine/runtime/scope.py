@@ -10,6 +10,8 @@ from agentflow.machine.runtime.snapshot import Snapshot
 from agentflow.machine.tables.table import Table
 
 VARIABLES = ("context", "event", "retry_count", "max_retries", "budget", "tools")
+# Only in a policy for outside agents. A named guard of that name comes first.
+AGENT = "agent"
 
 
 class Scope(Mapping[str, Any]):
@@ -27,6 +29,8 @@ class Scope(Mapping[str, Any]):
             "budget": {"remaining": remaining},
             "tools": [tool for settings in table.states.values() for tool in settings.tools],
         }
+        if table.for_outside and AGENT not in table.guards:
+            self._values[AGENT] = snapshot.agent
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._values:
@@ -37,10 +41,10 @@ class Scope(Mapping[str, Any]):
         return name in self._values or name in self._guards
 
     def __iter__(self) -> Iterator[str]:
-        return iter((*VARIABLES, *self._guards))
+        return iter(self._values | self._guards)
 
     def __len__(self) -> int:
-        return len(VARIABLES) + len(self._guards)
+        return len(self._values | self._guards)
 
 
 def reads_event(table: Table, expressions: Mapping[str, str]) -> bool:

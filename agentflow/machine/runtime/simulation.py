@@ -15,7 +15,7 @@ from agentflow.machine.runtime.calls import Call
 from agentflow.machine.runtime.event_data import why_refused
 from agentflow.machine.runtime.gates import Request, apply_edits, request_at, require_fitting
 from agentflow.machine.runtime.snapshot import ASKS, RESUMABLE, RUNS_AN_ACTION, WAITS, Next, Snapshot, replace
-from agentflow.machine.runtime.transition import IllegalEvent, ask_again, halt, transition
+from agentflow.machine.runtime.transition import IllegalEvent, ask_again, halt, stop, transition
 from agentflow.machine.tables.program import Program
 from agentflow.machine.tables.table import Row
 
@@ -138,7 +138,9 @@ class Simulation:
             self.request = request_at(self.program, self.now)
         except Invalid as error:
             return self._halt("gate_error", str(error))
-        if self.request.policy.quorum == 0:
+        if refusal := self.request.policy.refuse:
+            self._move(events.REFUSED, stop(self.now, Next.CANCELLED, events.REFUSED, refusal))
+        elif self.request.policy.quorum == 0:
             self._apply(Event(events.APPROVE), note="The gate's policy approves it by itself.")
         return None
 

@@ -67,6 +67,10 @@ class Snapshot:
     # What was left of the budget when the last event arrived. None is no limit.
     budget_remaining: float | None = None
     provenance: Provenance = field(default_factory=Provenance)
+    # Of a request from outside: the name of the account that made it.
+    agent: str = ""
+    # An identical call has just run, and its agent may not have heard.
+    is_repeat: bool = False
 
     def to_json(self) -> Data:
         stored = vars(self) | {
@@ -77,6 +81,8 @@ class Snapshot:
         }
         if self.provenance is NOT_RECORDED:
             del stored["provenance"]
+        if not self.agent:
+            del stored["agent"], stored["is_repeat"]
         return stored
 
     @classmethod

@@ -14,6 +14,8 @@ from agentflow.machine.data.values import Data
 from agentflow.machine.tables.sources import expressions_in
 from agentflow.machine.tables.table import ANY_STATE, TOOL, Policy, Row, StateSettings, Table
 
+# No registered action's name can start with it.
+CALL_PREFIX = "call:"
 _NO_SETTINGS = StateSettings()
 
 
@@ -42,6 +44,8 @@ class Program:
 
     def __init__(self, table: Table, actions: Mapping[str, Data]) -> None:
         self.table, self.actions, self.initial = table, actions, table.rows[0].state
+        # The action that the caller's own process performs, in the program of a call from outside.
+        self.call_action = next((name for name in actions if name.startswith(CALL_PREFIX)), None)
         self._rows: dict[str, dict[str, list[int]]] = {}
         self.work: dict[str, Work] = {}
         self._kinds: dict[str, Kind] = {}

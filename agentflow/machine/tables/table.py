@@ -108,6 +108,8 @@ class Rule(Part):
     allow_requester: bool | None = None
     require_login: bool | None = None
     escalate: Escalation | None = None
+    refuse: Text | None = None
+    repeatable: bool | None = None
 
 
 class Policy(Part):
@@ -121,6 +123,12 @@ class Policy(Part):
     require_login: bool = False
     remind_every: Period | None = None
     escalate: Escalation | None = None
+    # These three are for the policies of agents that run elsewhere. `refuse` is the reason that they get.
+    refuse: Text = ""
+    # A call that is identical to one that has just run is treated like any other.
+    repeatable: bool = False
+    # How long an approved call may wait to be started.
+    use_within: Period = 86400.0
 
 
 class Question(Part):

@@ -4,6 +4,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from importlib.resources import files
 from typing import Any
 
 from aiosmtpd.smtp import SMTP, Envelope
@@ -11,16 +12,25 @@ from django.conf import settings
 from django.db.models.functions import Now
 
 from agentflow import engine
+from agentflow.accounts.policies import DEFAULT_POLICY, change_policies
 from agentflow.accounts.roles import User
 from agentflow.engine.state.clock import Clock, ClockTimestamp
 from agentflow.engine.worker.inline import InlineRunner
 from agentflow.home import Home
+from agentflow.machine.tables import formats
 from agentflow.ops.demo.mailbox import Mailbox, serving
 from agentflow.records.models import Task
 from approvals.decisions import decide
+from approvals.outside import attempts, calls
+from approvals.outside.calls import CallSpec
 from approvals.requests import open_request
 
 TEAMS = ("north", "south", "east", "west", "partners", "retail")
+TOOLS = {
+    "look_up_order": "Find an order by its number.",
+    "refund": "Pay part or all of an order back to the customer's card.",
+    "close_account": "Close a customer's account for good.",
+}
 
 
 class HangsUp(Mailbox):
@@ -102,9 +112,35 @@ class Story:
             {"name": "issue_credit", "args": {"customer": "Kiln Studio", "euros": 45}},
         ]
         self.start("agent", "agent-kiln", {"goal": "Make up for Kiln Studio's broken chair.", "plan": plan})
+        self.an_agent_elsewhere()
         self.report("report-q2", 2, "board", "finance", "sales")
         self.report("report-q3", 3, "finance", "sales")
         self.report("report-q4", 4, "finance")
+
+    def an_agent_elsewhere(self) -> None:
+        """The server's side of what its client would send."""
+        agent, table = self.people["agent"], files("agentflow.examples").joinpath("support.yaml")
+        engine.publish(formats.load(table.read_bytes(), table.name))
+        change_policies(agent, [DEFAULT_POLICY, "support"])
+
+        def ask(thread: str, tool: str, **args: Any) -> Task:
+            self.wait(1)
+            spec = CallSpec(
+                f"{thread} {tool}", tool, args, description=TOOLS[tool], policy="support", thread=thread
+            )
+            return calls.ask(spec, agent)[1]
+
+        def run(task: Task, outcome: str, **said: Any) -> None:
+            attempts.start(task, agent)
+            attempts.report(task, attempts.Report(1, outcome, **said))
+
+        run(
+            ask("ticket-7731", "look_up_order", order=1006), "done", result={"item": "desk lamp", "euros": 78}
+        )
+        run(ask("ticket-7731", "refund", order=1006, euros=15), "unknown", error="The bank did not answer.")
+        run(ask("ticket-7732", "look_up_order", order=1005), "done", result={"item": "chair", "euros": 240})
+        ask("ticket-7732", "close_account", customer="Kiln Studio")
+        ask("ticket-7732", "refund", order=1005, euros=240)
 
     def credit(self, customer: str, euros: int, why: str = "") -> Task:
         given = {"customer": customer, "euros": euros} | ({"why": why} if why else {})

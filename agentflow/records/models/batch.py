@@ -34,8 +34,13 @@ class BatchItem(models.Model):
     sequence = models.IntegerField()
     status = models.CharField(max_length=10, choices=ItemStatus.choices)
     message = models.TextField(default="")
+    # The status in which its task first came to rest after the command.
+    outcome = models.CharField(max_length=20, default="")
 
     class Meta:
         indexes = [
-            models.Index(fields=["id"], name="agentflow_item_pending", condition=models.Q(status="pending"))
+            models.Index(fields=["id"], name="agentflow_item_pending", condition=models.Q(status="pending")),
+            models.Index(
+                fields=["id"], name="agentflow_item_going", condition=models.Q(status="done", outcome="")
+            ),
         ]

@@ -118,7 +118,8 @@ class Effect(HasLifecycle):
     # The audit entry of its latest start, which orders a task's effects without trusting a clock.
     position = models.IntegerField(default=0)
     attempts = models.IntegerField(default=0)
-    # By token, each attempt that may have happened: {"worker": id}, and once it returns {"returned": time}.
+    # By token, each attempt that may have happened: {"worker": id} or {"caller": name}, and once it has
+    # returned {"returned": time}.
     doubts = JSONText(default=dict)
     checks = models.IntegerField(default=0)
     # How many checks in a row have killed their process or never returned.

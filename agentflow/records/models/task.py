@@ -10,7 +10,7 @@ from django_fsm import FSMField, transition
 
 from agentflow.machine.tables.program import Program
 from agentflow.records.fields import Hash, JSONText, money
-from agentflow.records.models.workflow import Workflow, WorkflowVersion, program_of
+from agentflow.records.models.workflow import Workflow, WorkflowVersion, call_program_of, program_of
 from agentflow.records.triggers import HasLifecycle, Lifecycle, follows, no_truncate, read_only
 
 
@@ -34,6 +34,7 @@ class Goal(models.TextChoices):
     COMPENSATE = "compensate"
 
 
+IN_PROGRESS = (Status.QUEUED, Status.RUNNING, Status.COMPENSATING)
 ACTIVE = (Status.QUEUED, Status.RUNNING, Status.WAITING, Status.IN_DOUBT)
 # A failed task is among these only while it is recoverable; the `stays_ended` trigger sees to that.
 _LIVE = (*ACTIVE, Status.FAILED)
@@ -93,6 +94,8 @@ class Task(HasLifecycle):
     room = models.IntegerField(default=10_000)
     # It has ended, and its parent or its children are still to hear of it.
     has_news = models.BooleanField(default=False)
+    # Of a call, whose one effect is performed by the requester's own process.
+    tool = models.CharField(max_length=200, default="")
     # Tells a repeated start from a different one with the same thread id.
     request_digest = Hash()
     created_at = models.DateTimeField()
@@ -158,6 +161,7 @@ class Task(HasLifecycle):
             models.Index(
                 fields=["rerun_of"], name="agentflow_task_rerun", condition=Q(rerun_of__isnull=False)
             ),
+            models.Index(fields=["requester", "tool"], name="agentflow_task_call", condition=~Q(tool="")),
             # Or deleting an effect would read every task.
             models.Index(fields=["effect"], name="agentflow_task_effect", condition=Q(effect__isnull=False)),
             models.Index(
@@ -190,7 +194,17 @@ class Task(HasLifecycle):
 
     @property
     def program(self) -> Program:
-        return program_of(self.version_id)
+        return call_program_of(self.version_id, self.tool) if self.tool else program_of(self.version_id)
+
+    def get_status_display(self) -> str:
+        """An agent that asked only for a decision has had nothing run."""
+        is_decision = self.status == Status.COMPLETED and not self.tool and self.program.table.for_outside
+        return "Decided" if is_decision else str(Status(self.status).label)
+
+    @property
+    def is_at_call(self) -> bool:
+        """The next move is its caller's, and no worker's."""
+        return bool(self.tool) and self.action == self.program.call_action
 
     @property
     def is_terminal(self) -> bool:

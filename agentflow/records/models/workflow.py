@@ -7,6 +7,7 @@ from django.db.models.functions import Now
 
 from agentflow.machine.checks import misreading
 from agentflow.machine.data.values import digest
+from agentflow.machine.tables.outside_call import with_call
 from agentflow.machine.tables.program import Program
 from agentflow.records.fields import JSONText
 from agentflow.records.triggers import append_only
@@ -57,6 +58,11 @@ class WorkflowVersion(models.Model):
 @lru_cache(maxsize=256)
 def program_of(version_id: UUID) -> Program:
     return Program.from_json(WorkflowVersion.objects.get(pk=version_id).definition)
+
+
+@lru_cache(maxsize=1024)
+def call_program_of(version_id: UUID, tool: str) -> Program:
+    return with_call(program_of(version_id), tool)
 
 
 @lru_cache(maxsize=256)

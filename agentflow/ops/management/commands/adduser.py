@@ -8,6 +8,7 @@ from agentflow.accounts.models import Preferences
 from agentflow.accounts.namespaces import change_namespaces
 from agentflow.accounts.passwords import set_password_link
 from agentflow.accounts.people import add_user, change_user, user_named
+from agentflow.accounts.policies import change_policies
 from agentflow.accounts.roles import Role, owns_users
 from agentflow.ops import command
 
@@ -27,6 +28,9 @@ class Command(command.Command):
             "--namespace", action="append", default=[], help="of the store, for an agent; may be repeated"
         )
         parser.add_argument(
+            "--policy", action="append", default=[], help="for an agent that runs elsewhere; may be repeated"
+        )
+        parser.add_argument(
             "--language", choices=LANGUAGES, default="", help="default: that of their browser"
         )
 
@@ -40,4 +44,5 @@ class Command(command.Command):
             said = set_password_link(user := add_user(name, options["email"], roles, groups))
         Preferences.objects.update_or_create(user=user, defaults={"language": options["language"]})
         change_namespaces(user, options["namespace"])
+        change_policies(user, options["policy"])
         return said

@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from agentflow.integrations.client import AgentflowError, Approval, Verdict
+from agentflow.integrations.errors import AgentflowError
+from agentflow.integrations.frameworks.tool_calls import in_words
+from agentflow.integrations.records import Approval, Call, Data, Terms, Verdict
 
-Data = dict[str, Any]
 # The older shape's words for the middleware's decisions.
 _OLDER = {"approve": "accept", "edit": "edit", "respond": "respond", "reject": "ignore"}
 
@@ -19,19 +20,26 @@ class Unanswered(AgentflowError):
 
 @dataclass(frozen=True)
 class Reading:
-    # For each request, the fields of `Ask` that the interrupt decides.
-    asks: list[Data]
-    answer: Callable[[list[Approval]], Any]
+    # A tool to call, or else the fields of `Ask` that the interrupt decides.
+    parts: list["Tool | Data"]
+    answer: Callable[[list[Any]], Any]
 
 
 def read(value: Any, schema: Data | None) -> Reading:
     match value:
         case {"action_requests": [*calls], "review_configs": [*configs]}:
             allowed = {config["action_name"]: config["allowed_decisions"] for config in configs}
-            tools = [_Tool(c["name"], c["args"], c.get("description"), allowed[c["name"]]) for c in calls]
+            tools = [Tool(c["name"], c["args"], c.get("description"), allowed[c["name"]]) for c in calls]
             return _of(tools, lambda decisions: {"decisions": decisions})
         case {"type": "tool_approval", "name": name, "args": args}:
-            tool = _Tool(name, args, value.get("description"), _decisions_in(schema), _edit_schema(schema))
+            tool = Tool(
+                name,
+                args,
+                value.get("description"),
+                _decisions_in(schema),
+                _edit_schema(schema),
+                value.get("tool_call_id"),
+            )
             return _of([tool], lambda decisions: decisions[0])
         case {"action_request": {"action": _}}:
             return read([value], schema)
@@ -41,12 +49,13 @@ def read(value: Any, schema: Data | None) -> Reading:
 
 
 @dataclass(frozen=True)
-class _Tool:
+class Tool:
     name: str
     args: Data
     description: str | None
     allowed: Collection[str]
     schema: Data | None = None
+    id: str | None = None
     # The graph's own code reads the answer. The middleware would take a `respond` for the tool's success.
     is_older: bool = False
 
@@ -61,49 +70,54 @@ class _Tool:
     def refusals(self) -> list[str]:
         return [kind for kind in ("reject", "respond")[: 1 + self.is_older] if kind in self.allowed]
 
-    def ask(self) -> Data:
-        subject: Data = {"tool": self.name, "args": self.args}
-        # The stock description repeats the arguments, and would not follow an edit.
-        if note := (self.description or "").partition(f"\n\nTool: {self.name}\nArgs: ")[0]:
-            subject |= {} if note == "Tool execution requires approval" else {"note": note}
-        if self.wants_answer:
-            needed = {"properties": {"answer": {"minLength": 1}}}
-            terms = {"editable": ["answer"], "decisions": ["approve"], "subject_schema": needed}
-            return {"title": f"Answer for {self.name}", "subject": subject | {"answer": ""}, **terms}
-        decisions: list[Verdict] = ["approve"] if {"approve", "edit"} & set(self.allowed) else []
-        return {
-            "title": f"Run {self.name}",
-            "subject": subject,
-            "editable": ["args"] if "edit" in self.allowed else [],
-            "decisions": [
-                *decisions,
-                *(["request_changes"] if "respond" in self.allowed and self.refusals else []),
-            ],
-            "subject_schema": self.schema if "edit" in self.allowed else None,
+    @property
+    def note(self) -> str:
+        """The stock description repeats the arguments, and would not follow an edit."""
+        note = (self.description or "").partition(f"\n\nTool: {self.name}\nArgs: ")[0]
+        return "" if note == "Tool execution requires approval" else note
+
+    def question(self) -> Data:
+        subject = {
+            "tool": self.name,
+            "args": self.args,
+            **({"note": self.note} if self.note else {}),
+            "answer": "",
         }
+        needed = {"properties": {"answer": {"minLength": 1}}}
+        terms = {"editable": ["answer"], "decisions": ["approve"], "subject_schema": needed}
+        return {"title": f"Answer for {self.name}", "subject": subject, **terms}
 
-    def decision(self, approval: Approval) -> Data:
-        if approval.approved and self.wants_answer:
-            return {"type": "respond", "message": approval.subject["answer"]}
-        if approval.approved:
-            if "approve" in self.allowed and not any(vote.edits for vote in approval.decisions):
-                return {"type": "approve"}
-            return {"type": "edit", "edited_action": {"name": self.name, "args": approval.subject["args"]}}
+    def terms(self) -> Terms:
+        decisions: list[Verdict] = ["approve"] if {"approve", "edit"} & set(self.allowed) else []
+        if "respond" in self.allowed and self.refusals:
+            decisions.append("request_changes")
+        may_edit = "edit" in self.allowed
+        return {"editable": None if may_edit else [], "decisions": decisions, "args_schema": self.schema}
+
+    def decision(self, outcome: Approval | Call) -> Data:
+        if isinstance(outcome, Approval):
+            if outcome.approved:
+                return {"type": "respond", "message": outcome.subject["answer"]}
+            return self._refusal(outcome.reason, wants_changes=False)
+        # Nothing stands between the older shape's answer and the graph's own code, which would run it again.
+        if outcome.status == "rejected" or (self.is_older and outcome.status == "done"):
+            wants_changes = outcome.status == "done" or outcome.cause == "request_changes"
+            return self._refusal(outcome.reason or in_words(outcome), wants_changes)
+        if "approve" in self.allowed and outcome.args == to_jsonable_python(self.args):
+            return {"type": "approve"}
+        return {"type": "edit", "edited_action": {"name": self.name, "args": outcome.args}}
+
+    def _refusal(self, reason: str, wants_changes: bool) -> Data:
         if self.refusals:
-            return {
-                "type": self.refusals[-(approval.status == "changes_requested")],
-                "message": approval.reason,
-            }
-        raise Unanswered(
-            f"{self.name} was not approved, and its interrupt allows no rejection. {approval.reason}"
-        )
+            return {"type": self.refusals[-wants_changes], "message": reason}
+        raise Unanswered(f"{self.name} is not to run, and its interrupt allows no rejection. {reason}")
 
 
-def _of(tools: list[_Tool], wrap: Callable[[list[Data]], Any]) -> Reading:
-    def answer(approvals: list[Approval]) -> Any:
-        return wrap([tool.decision(approval) for tool, approval in zip(tools, approvals, strict=True)])
+def _of(tools: list[Tool], wrap: Callable[[list[Data]], Any]) -> Reading:
+    def answer(outcomes: list[Approval | Call]) -> Any:
+        return wrap([tool.decision(outcome) for tool, outcome in zip(tools, outcomes, strict=True)])
 
-    return Reading([tool.ask() for tool in tools], answer)
+    return Reading([tool.question() if tool.wants_answer else tool for tool in tools], answer)
 
 
 def _decisions_in(schema: Data | None) -> list[str]:
@@ -116,13 +130,13 @@ def _decisions_in(schema: Data | None) -> list[str]:
 def _edit_schema(schema: Data | None) -> Data | None:
     definitions = (schema or {}).get("$defs", {})
     args = definitions.get("EditedAction", {}).get("properties", {}).get("args")
-    return {"properties": {"args": args}, "$defs": definitions} if args else None
+    return args | {"$defs": definitions} if args else None
 
 
-def _older_tool(item: Data) -> _Tool:
+def _older_tool(item: Data) -> Tool:
     call, config = item["action_request"], item.get("config", {})
     allowed = [kind for kind, older in _OLDER.items() if config.get(f"allow_{older}")]
-    return _Tool(call["action"], call.get("args", {}), item.get("description"), allowed, is_older=True)
+    return Tool(call["action"], call.get("args", {}), item.get("description"), allowed, is_older=True)
 
 
 def _older_answer(decision: Data) -> Data:

@@ -1,0 +1,3 @@
+from agentflow.integrations.gateway import main
+
+main()

@@ -1,0 +1,98 @@
+"""What requests and calls share: starting the policy's task, and the pauses that hold them back."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from importlib.resources import files
+
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from agentflow import engine
+from agentflow.accounts.people import find_user
+from agentflow.accounts.policies import DEFAULT_POLICY, policy_for, require_published
+from agentflow.accounts.roles import Role, User, holders
+from agentflow.engine.extending import Lineage, TaskSecrets, Write
+from agentflow.machine.data.secrets import holds_secret
+from agentflow.machine.data.values import Data
+from agentflow.machine.errors import Conflict, Invalid
+from agentflow.machine.tables import formats
+from agentflow.records.models import OutsideSpan, Pause, Task, Workflow
+from agentflow.records.models.workflow import program_of
+from agentflow.records.outside_spans import on_threads
+from approvals.models import ApprovalRequest, Commission, RequestStatus
+
+# An agent that has been refused the same thing this often, this recently, is going round in circles.
+MAX_REFUSALS, REFUSALS_COUNT_FOR = 3, timedelta(days=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    policy: str | None = None
+    requested_by: str | None = None
+    thread: str | None = None
+    editable: list[str] | None = None
+    decisions: list[str] | None = None
+
+
+def start_task(made: Commission, subject: Data, terms: Terms, by: User, tool: str = "") -> Task:
+    policy = _published(policy_for(by, terms.policy))
+    _refuse_to_nag(made, by)
+    person = find_user(terms.requested_by) if terms.requested_by else by
+    task, is_new = engine.start_once(
+        policy,
+        subject,
+        thread_id=made.pk,
+        by=by,
+        budget=None,
+        lineage=Lineage(authors=[str(person.pk)] if person != by else [], tool=tool),
+        is_repeat=made.repeats_id is not None,
+    )
+    if not is_new:
+        raise Conflict(f"The thread id {made.pk} is taken, so use another key.")
+    if task.cause in ("gate_error", "guard_error", "no_row"):
+        raise Invalid(f"The policy {policy} cannot be applied to this subject. {task.reason}", "policy_error")
+    return task
+
+
+def revealed(task: Task, value: Data) -> Data:
+    """For the caller alone, which acts on the credentials that it sent."""
+    return dict(TaskSecrets(Write(task)).reveal(value) if holds_secret(value) else value)
+
+
+def why_paused(*names: str) -> str:
+    pause = Pause.objects.filter(action__in=names).first()
+    return f"{pause.by} has paused {pause.action}: {pause.reason}" if pause else ""
+
+
+def outside_spans(task: Task) -> QuerySet[OutsideSpan]:
+    """Only from those who may write to the task, or any agent could put words on any thread."""
+    threads = [task.thread_id, *Commission.objects.filter(pk=task.thread_id).values_list("thread", flat=True)]
+    return on_threads(threads, [task.requester_id, *holders(Role.OPERATOR).values_list("pk", flat=True)])
+
+
+def _refuse_to_nag(made: Commission, by: User) -> None:
+    if not made.thread:
+        return
+    refused = ApprovalRequest.objects.filter(
+        commission__thread=made.thread,
+        commission__subject_digest=made.subject_digest,
+        task__requester=by,
+        status__in=[RequestStatus.REJECTED, RequestStatus.CHANGES_REQUESTED],
+        closed_at__gt=Now() - REFUSALS_COUNT_FOR,
+    )
+    if refused.count() >= MAX_REFUSALS:
+        raise Conflict(
+            f"This has been refused {MAX_REFUSALS} times on this thread, so nobody is asked again today.",
+            "refused_too_often",
+        )
+
+
+def _published(name: str) -> str:
+    current = Workflow.objects.filter(name=name).values_list("current", flat=True).first()
+    if current is None and name == DEFAULT_POLICY:
+        table = files("approvals.outside").joinpath("approval.yaml")
+        engine.publish(formats.load(table.read_bytes(), "approval.yaml"))
+    elif current is None or not program_of(current).table.for_outside:
+        require_published(name)
+        raise Invalid(f"The workflow {name} is not a policy. Its table needs `for_outside: true`.")
+    return name
