@@ -69,7 +69,7 @@ def ask(request: Request, body: NewCall) -> Status[Data]:
 @router.get("/calls", response=Page[responses.Call])
 def list_calls(request: Request, filters: Query[CallFilters]) -> Data:
     """The caller's own, newest first."""
-    tasks = request.actor.tasks(Right.START).filter(requester=request.user).exclude(tool="")
+    tasks = request.actor.tasks(Right.START).filter(requester=request.actor.user).exclude(tool="")
     tasks = tasks if filters.thread is None else on_thread(tasks, stored_name(filters.thread))
     page = filters.page(tasks, "-created_at", lambda task: {"task": task})
     found = calls_of([item["task"] for item in page["items"]])

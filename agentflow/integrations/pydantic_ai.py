@@ -90,7 +90,9 @@ async def run(
     file, recording = RunFile(state_file, thread_id, prompt), _Recording(AsyncClient.of(client))
     terms: Terms = {"thread": thread_id, "policy": policy, "requested_by": requested_by}
     kind = options.pop("output_type", agent.output_type)
-    stored = TypeAdapter(AgentRunResult[kind if isinstance(kind, type) else Any])  # type: ignore[misc]
+    stored: TypeAdapter[AgentRunResult[Any]] = TypeAdapter(
+        AgentRunResult[kind if isinstance(kind, type) else Any]
+    )  # type: ignore[misc,arg-type]
     if file.is_finished:
         return stored.validate_json(file.output)
     options |= {

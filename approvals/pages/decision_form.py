@@ -47,7 +47,9 @@ def submit(posted: QueryDict, actor: Actor, approval: ApprovalRequest) -> str:
     try:
         if act == policy.HAND_OVER:
             if typed.pop("answer", None):  # A choice cannot be unticked.
-                said["comment"] = _("Suggested answer: %(answer)s") % {"answer": posted["answer"].strip()}
+                said["comment"] = _("Suggested answer: %(answer)s") % {
+                    "answer": posted.get("answer", "").strip()
+                }
             return _hand_over(approval, posted.get("to", ""), bool(typed), said)
         if question:
             return confirmation(decisions.answer(approval.pk, controls["answer"].value(), **said))

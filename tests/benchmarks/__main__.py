@@ -10,7 +10,7 @@ from pathlib import Path
 
 import django
 
-PARTS = ("speed", "long_task", "slow_actions", "backlog", "scale", "large_inputs")
+PARTS = ("speed", "long_task", "slow_actions", "backlog", "scale", "large_inputs", "calls")
 SYSTEMS = ("langgraph", "dbos", "agentflow", "agentflow+redis", "agentflow+mail")
 
 

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -208,7 +209,10 @@ def test_the_typescript_client(upstream, asked, spoken, inbox, npm, tmp_path):
     assert ((tmp_path / "refunds").read_text(), Effect.objects.get().status) == ("1042 80\n", "done")
 
 
-def test_it_loses_no_conformance_check_that_the_server_passes_alone(allow_all, npm, listen, tmp_path):
+@pytest.mark.parametrize("upstream", ["everything", "bank"])
+def test_it_loses_no_conformance_check_that_the_server_passes_alone(
+    upstream, allow_all, npm, listen, tmp_path
+):
     def passed(url, folder):
         subprocess.run(
             [*npm("conformance"), "server", "--url", url, "--suite", "all", "-o", folder],
@@ -217,16 +221,19 @@ def test_it_loses_no_conformance_check_that_the_server_passes_alone(allow_all, n
             timeout=100,
         )
         checks = (
-            (file.parent.name.rpartition("-20")[0], check)
+            (re.sub(r"-\d{4}-.*", "", file.parent.name), check)
             for file in folder.glob("*/checks.json")
             for check in json.loads(file.read_text())
         )
         return {(scenario, check["id"]) for scenario, check in checks if check["status"] == "SUCCESS"}
 
-    direct = listen(["env", "PORT=PORT-HERE", *npm("server-everything"), "streamableHttp"])
+    everything = ["env", "PORT=PORT-HERE", *npm("server-everything"), "streamableHttp"]
+    direct = listen(everything if upstream == "everything" else [*BANK, "PORT-HERE"])
     gateway = listen([sys.executable, str(PARTS / "with_token.py"), "--listen", "PORT-HERE", "--url", direct])
     alone, through = passed(direct, tmp_path / "alone"), passed(gateway, tmp_path / "through")
-    print(len(alone), len(through))
+    assert upstream == "everything" or {"sampling", "elicitation", "progress"} <= {
+        name.rpartition("-")[2] for name, _ in alone
+    }
     assert (len(alone) > 10, alone - through) == (True, set())
 
 

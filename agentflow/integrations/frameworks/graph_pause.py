@@ -82,7 +82,7 @@ class Pause:
         for n, part in enumerate(reading.parts):
             keys.append(f"langgraph {self.thread} {name} {n}")
             if not isinstance(part, Tool):
-                self.asks.append(Ask(keys[-1], **self._terms(), **part))  # type: ignore[arg-type]
+                self.asks.append(Ask(keys[-1], **self._terms(), **part))  # type: ignore[misc]
                 continue
             taken = {wanted.id for wanted in self.calls}
             alike = (

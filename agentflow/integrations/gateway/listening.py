@@ -143,9 +143,9 @@ class Listener:
             )
             relay.deliver = replies.put
             serving = asyncio.create_task(_respond(relay, message, replies, request, send))
-            ends = [
+            ends: list[asyncio.Future[Any]] = [
                 serving,
-                asyncio.create_task(request.receive()),
+                asyncio.ensure_future(request.receive()),
                 asyncio.create_task(relay.until_server_stops()),
             ]
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)

@@ -31,10 +31,12 @@ class ToolCall:
         self.is_wanted = True
         try:
             tool = await self.upstream.tool(self.name, like=self.request)
-            about: Terms = {"description": tool.get("description"), "args_schema": tool.get("inputSchema")}
-            call = await self.client.submit(
-                None, self.name, self.args, server=self.upstream.name, **terms, **about
-            )
+            about: Terms = {
+                **terms,
+                "description": tool.get("description"),
+                "args_schema": tool.get("inputSchema"),
+            }
+            call = await self.client.submit(None, self.name, self.args, server=self.upstream.name, **about)
             give_up = time.monotonic() + hold
             while (call := await self._hold(call, give_up)).status == "approved":
                 if attempt := await self.client.begin(call):

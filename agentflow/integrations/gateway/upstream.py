@@ -84,7 +84,7 @@ class Upstream:
     async def request(self, message: Data) -> Data:
         if self.is_closed:
             raise NotPerformed("The MCP server has stopped.")
-        answer = self._awaited[message["id"]] = asyncio.get_running_loop().create_future()
+        answer = self._awaited[message["id"]] = asyncio.Future[Data]()
         self.send(message)
         return await answer
 

@@ -196,7 +196,7 @@ class Task(HasLifecycle):
     def program(self) -> Program:
         return call_program_of(self.version_id, self.tool) if self.tool else program_of(self.version_id)
 
-    def get_status_display(self) -> str:
+    def get_status_display(self) -> str:  # type: ignore[no-redef]
         """An agent that asked only for a decision has had nothing run."""
         is_decision = self.status == Status.COMPLETED and not self.tool and self.program.table.for_outside
         return "Decided" if is_decision else str(Status(self.status).label)
