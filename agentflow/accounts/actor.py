@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any, TypeVar
 from uuid import UUID
 
-from django.db.models import Model, QuerySet
+from django.db.models import Model, QuerySet, TextField
 from django.utils.translation import gettext as _
 
 from agentflow import engine
@@ -17,8 +17,10 @@ from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Forbidden, NotFound
 from agentflow.records.models import Batch, Effect, Limit, Pause, Task, Worker, Workflow
 from agentflow.records.models.worker import WorkerQuerySet
+from agentflow.records.prepared import Given, Prepared
 
 M = TypeVar("M", bound=Model)
+_call = Prepared(lambda: Task.objects.filter(thread_id=Given(1, TextField())).exclude(tool=""))
 
 
 class Route(StrEnum):
@@ -76,14 +78,9 @@ class Actor:
         raise NotFound(f"There is no task {thread_id[:200]!r}.")
 
     def call(self, call_id: str, right: Right = Right.READ_OWN) -> Task:
-        if (
-            task := self.tasks(right)
-            .select_related(None)
-            .defer(None)
-            .filter(thread_id=storable_text(call_id))
-            .exclude(tool="")
-            .first()
-        ):
+        self.require(right)
+        task = _call.first(storable_text(call_id))
+        if task and (task.requester_id == self.user.pk or self.may(Right.READ_ALL)):
             return task
         raise NotFound(f"There is no call {call_id[:200]!r}.")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from django.contrib.auth import get_user_model
 from django.db import transaction
 
 from agentflow.accounts.models import AgentPolicy
@@ -10,12 +11,15 @@ from agentflow.machine.errors import Forbidden, Invalid, did_you_mean
 from agentflow.records import audit
 from agentflow.records.models import Workflow
 from agentflow.records.models.workflow import program_of
+from agentflow.records.prepared import Given, Prepared
 
 DEFAULT_POLICY = "approval"
+MOST_POLICIES = 10_000
+_given = Prepared(lambda: AgentPolicy.objects.filter(user=Given(1, get_user_model()._meta.pk)))
 
 
 def policies_of(user: User) -> list[str]:
-    return sorted(AgentPolicy.objects.filter(user=user).values_list("name", flat=True))
+    return sorted(row.name for row in _given.some(MOST_POLICIES, user.pk))
 
 
 def policy_for(user: User, named: str | None) -> str:

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
 from django.contrib.postgres.expressions import ArraySubquery
-from django.db.models import CharField, F, Func, QuerySet, Value
+from django.db.models import CharField, F, Func, OuterRef, QuerySet, Value
 from django.db.models.functions import Cast
 
 ROLE_PREFIX = "agentflow:"
@@ -46,6 +46,12 @@ def groups_of(user: User) -> frozenset[str]:
     if not hasattr(user, "_agentflow_groups"):
         user._agentflow_groups = frozenset(user.groups.values_list("name", flat=True))
     return frozenset(name.removeprefix(GROUP_PREFIX) for name in user._agentflow_groups)
+
+
+def with_groups(users: QuerySet[User]) -> QuerySet[User]:
+    """So that `groups_of` needs no query of its own."""
+    theirs = Group.objects.filter(**{users.model.groups.field.related_query_name(): OuterRef("pk")})
+    return users.annotate(_agentflow_groups=ArraySubquery(theirs.values("name")))
 
 
 def groups_now(user_id: Any) -> ArraySubquery:

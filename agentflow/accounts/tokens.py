@@ -2,14 +2,16 @@
 
 import secrets
 
+from django.contrib.auth import get_user_model
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import QuerySet, TextField
 
 from agentflow.accounts.models import Token
-from agentflow.accounts.roles import User
+from agentflow.accounts.roles import User, with_groups
 from agentflow.machine.data.values import sha256, storable_text
 from agentflow.machine.errors import Conflict
 from agentflow.records import audit
+from agentflow.records.prepared import Given, Prepared
 
 
 @transaction.atomic
@@ -53,8 +55,17 @@ def is_suspended(secret: str) -> bool:
 
 
 def user_with_token(secret: str) -> User | None:
-    token = Token.objects.select_related("user").filter(sha256=sha256(secret), is_suspended=False).first()
-    return token.user if token and token.user.is_active else None
+    user = _owner.first(sha256(secret))
+    return user if user and user.is_active else None
+
+
+_owner = Prepared(
+    lambda: with_groups(
+        get_user_model()._default_manager.filter(
+            agentflow_tokens__sha256=Given(1, TextField()), agentflow_tokens__is_suspended=False
+        )
+    )
+)
 
 
 def _tokens(user: User, token_id: int | None) -> QuerySet[Token]:

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+from django.db import transaction
 from ninja import Query, Router, Status
 from pydantic import AwareDatetime, Field
 
@@ -20,6 +21,7 @@ from approvals.outside.telling import tell
 
 router = Router()
 Number = Annotated[int, Field(ge=1, le=10**6)]
+Claimant = Annotated[str, Field(pattern=r"^[ -~]{0,200}$")]
 
 
 class NewCall(Terms):
@@ -32,10 +34,11 @@ class NewCall(Terms):
     description: str | None = None
     args_schema: dict[str, Any] | None = None
     server: Annotated[str, Field(max_length=200)] | None = None
+    claimant: Claimant = Field("", description="If it may run now, start it too, as `start` does.")
 
 
 class Start(Body):
-    claimant: Annotated[str, Field(pattern=r"^[ -~]{0,200}$")] = ""
+    claimant: Claimant = ""
 
 
 class Renewal(Body):
@@ -57,13 +60,17 @@ class CallFilters(Paging):
     thread: Annotated[str, Field(max_length=1000)] | None = None
 
 
-@router.post("/calls", response={200: responses.Call, 201: responses.Call})
+@router.post("/calls", response={200: responses.AskedCall, 201: responses.AskedCall})
 def ask(request: Request, body: NewCall) -> Status[Data]:
     """Ask whether a tool may run. The same `key` again returns the same call."""
     request.actor.require(Right.START)
-    made, task, is_new = calls.ask(calls.CallSpec(**dict(body)), request.user)
-    call = Call(made, task, None) if is_new else attempts.current(task)
-    return Status(201 if is_new else 200, tell(call, request.user))
+    said, by = dict(body), request.user
+    claimant = said.pop("claimant")
+    with transaction.atomic():
+        made, task, is_new = calls.ask(calls.CallSpec(**said), by)
+        started = attempts.start_if_approved(task, by, claimant) if claimant and task.is_at_call else None
+        call = started or (Call(made, task, None) if is_new else attempts.current(task))
+        return Status(201 if is_new else 200, tell(call, by) | {"is_started": bool(started)})
 
 
 @router.get("/calls", response=Page[responses.Call])

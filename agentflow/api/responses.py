@@ -225,3 +225,7 @@ class Call(BaseModel):
     lease_seconds: float
     settled_at: datetime | None
     as_of: datetime | None = Field(description="The server's time, if it is in doubt.")
+
+
+class AskedCall(Call):
+    is_started: bool = Field(description="It has been started for the request's `claimant`, who must run it.")

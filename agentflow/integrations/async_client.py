@@ -52,8 +52,10 @@ class AsyncClient:
         """As `Client.call`. A function or check that is not async runs on a thread."""
         given, give_up = Arguments(arguments or {}), time.monotonic() + timeout
         name = tool or name_of(function)
-        call = await self.submit(require_key(key), name, given.shown, **described(function, terms))
-        while True:
+        call, attempt = await self.submit_and_begin(
+            require_key(key), name, given.shown, described(function, terms)
+        )
+        while not attempt:
             if (call := await self.wait_for(call, give_up - time.monotonic())).status == "in_doubt" and check:
                 try:
                     found = await _result(check, given.approved(call.args))
@@ -64,9 +66,9 @@ class AsyncClient:
                     return found
             if call.status != "approved":
                 return result_of(call)
-            if attempt := await self.begin(call):
-                return await run(attempt, lambda args: _result(function, given.approved(args)))
-            call = await self.find_call(call.id)
+            if not (attempt := await self.begin(call)):
+                call = await self.find_call(call.id)
+        return await run(attempt, lambda args: _result(function, given.approved(args)))
 
     async def ask(self, key: str, title: str, subject: Data, **terms: Any) -> Approval:
         return (await self.settle([Ask(key, title, subject, **terms)]))[0]
@@ -93,13 +95,13 @@ class AsyncClient:
             await asyncio.sleep(rest_after(began, give_up) * call.is_pending)
         return call
 
+    async def submit_and_begin(
+        self, key: str | None, tool: str, args: Data, terms: Terms
+    ) -> tuple[Call, Attempt | None]:
+        return await _starting(lambda: self.sync.submit_and_begin(key, tool, args, terms))
+
     async def begin(self, call: Call) -> Attempt | None:
-        starting = asyncio.ensure_future(asyncio.to_thread(self.sync.begin, call))
-        try:
-            return await asyncio.shield(starting)
-        except asyncio.CancelledError:
-            starting.add_done_callback(_give_back)
-            raise
+        return (await _starting(lambda: (call, self.sync.begin(call))))[1]
 
 
 async def run(attempt: Attempt, function: Callable[[Data], Awaitable[Any]]) -> Any:
@@ -121,8 +123,24 @@ async def _result(function: Callable[..., Any], arguments: Data) -> Any:
     return await result if inspect.isawaitable(result) else result
 
 
-def _give_back(starting: "asyncio.Future[Attempt | None]") -> None:
-    if not starting.cancelled() and not starting.exception() and (attempt := starting.result()):
-        threading.Thread(
-            target=attempt.failed, args=[NotPerformed("It was cancelled before it began.")]
-        ).start()
+async def _starting(start: Callable[[], tuple[Call, Attempt | None]]) -> tuple[Call, Attempt | None]:
+    """If the caller is cancelled meanwhile, an attempt that was started for it is given back."""
+    is_given_up, lock, started = threading.Event(), threading.Lock(), list[Attempt]()
+
+    def give_back() -> None:
+        with lock:
+            if is_given_up.is_set() and started:
+                started.pop().failed(NotPerformed("It was cancelled before it began."))
+
+    def begin() -> tuple[Call, Attempt | None]:
+        call, attempt = start()
+        started.extend(filter(None, [attempt]))
+        give_back()
+        return call, attempt
+
+    try:
+        return await asyncio.to_thread(begin)
+    except asyncio.CancelledError:
+        is_given_up.set()
+        threading.Thread(target=give_back).start()
+        raise

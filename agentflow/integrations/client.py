@@ -61,10 +61,10 @@ class Client:
         if any(inspect.iscoroutinefunction(each) for each in (function, check)):
             raise TypeError("An async function needs AsyncClient.call.")
         given, give_up = Arguments(arguments or {}), time.monotonic() + timeout
-        call = self.submit(
-            require_key(key), tool or name_of(function), given.shown, **described(function, terms)
+        call, attempt = self.submit_and_begin(
+            require_key(key), tool or name_of(function), given.shown, described(function, terms)
         )
-        while True:
+        while not attempt:
             if (call := self.wait_for(call, give_up - time.monotonic())).status == "in_doubt" and check:
                 try:
                     found = check(**given.approved(call.args))
@@ -75,13 +75,21 @@ class Client:
                     return found
             if call.status != "approved":
                 return result_of(call)
-            if attempt := self.begin(call):
-                return _run(attempt, lambda: function(**given.approved(attempt.call.args)))
-            call = self.find_call(call.id)
+            if not (attempt := self.begin(call)):
+                call = self.find_call(call.id)
+        return _run(attempt, lambda: function(**given.approved(attempt.call.args)))
 
     def submit(self, key: str | None, tool: str, args: Data, **terms: Unpack[Terms]) -> Call:
         """Ask, and return at once. `call` with the same key goes on from there."""
         return Call(**self.server.send("POST", "/calls", {"key": key, "tool": tool, "args": args, **terms}))
+
+    def submit_and_begin(
+        self, key: str | None, tool: str, args: Data, terms: Terms
+    ) -> tuple[Call, Attempt | None]:
+        """In one request, if it may run now."""
+        body = {"key": key, "tool": tool, "args": args, "claimant": uuid4().hex, **terms}
+        call = Call(**(told := self.server.send("POST", "/calls", body)))
+        return call, Attempt(self.server, call) if told["is_started"] else None
 
     def find_call(self, call_id: str, wait: float = 0) -> Call:
         return Call(**self.server.send("GET", f"/calls/{quote(call_id, '')}?wait={wait:.2f}"))

@@ -17,6 +17,7 @@ from agentflow.machine.errors import Conflict, Invalid
 from agentflow.records.models import Task
 from approvals.models import Commission
 from approvals.outside.call_status import Call, CallStatus, calls_of
+from approvals.outside.commissions import commission_named
 from approvals.requests import CALLS
 
 
@@ -44,15 +45,19 @@ def pause_names(task: Task, agent: User) -> tuple[str, ...]:
 
 
 def start(task: Task, by: User, claimant: str = "") -> Call:
+    if call := start_if_approved(task, by, claimant):
+        return call
+    status = current(Task.objects.get(pk=task.pk)).status
+    status = CallStatus.PAUSED if status == CallStatus.APPROVED else status
+    raise Conflict(f"This call is {status.replace('_', ' ')}, so it cannot be started.", "not_startable")
+
+
+def start_if_approved(task: Task, by: User, claimant: str = "") -> Call | None:
     check_timeline()
     with _locked(task) as update:
         is_paused = not (update.task.lease_token or set(update.paused).isdisjoint(pause_names(task, by)))
         effect = None if is_paused else outside_calls.start(update, claimant or uuid4().hex)
-    if effect is None:
-        status = calls_of([update.task])[0].status
-        status = CallStatus.PAUSED if is_paused and status == CallStatus.APPROVED else status
-        raise Conflict(f"This call is {status.replace('_', ' ')}, so it cannot be started.", "not_startable")
-    return Call(Commission.objects.get(pk=task.thread_id), update.task, effect)
+    return effect and Call(_commission(task), update.task, effect)
 
 
 def renew(task: Task, number: int) -> Call:
@@ -75,7 +80,7 @@ def report(task: Task, said: Report) -> Call:
             effect = outside_calls.record_check(update, said.attempt, result, said.settle)
         else:
             effect = outside_calls.report(update, said.attempt, result)
-        call = Call(Commission.objects.get(pk=task.thread_id), update.task, effect)
+        call = Call(_commission(task), update.task, effect)
         return _collected(call) if said.collected else call
 
 
@@ -88,6 +93,10 @@ def _collected(call: Call) -> Call:
     if call.status in (CallStatus.DONE, CallStatus.REJECTED):
         Commission.objects.filter(pk=call.made.pk, claimed_at=None).update(claimed_at=Now())
     return call
+
+
+def _commission(task: Task) -> Commission:
+    return commission_named.some(1, task.thread_id)[0]
 
 
 @contextmanager

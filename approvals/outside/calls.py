@@ -20,7 +20,7 @@ from agentflow.records import prepared
 from agentflow.records.models import Effect, EffectStatus, Status, Task
 from agentflow.records.outside_spans import stored_name
 from approvals.models import Commission
-from approvals.outside.commissions import Terms, start_task
+from approvals.outside.commissions import Terms, commission_named, start_task
 from approvals.requests import CALL_PREFIX
 
 MAX_DESCRIPTION = 2000
@@ -40,7 +40,7 @@ class CallSpec(Terms):
     server: str | None = None
 
 
-@transaction.atomic
+@transaction.atomic(savepoint=False)
 def ask(spec: CallSpec, by: User) -> tuple[Commission, Task, bool]:
     """The call, and whether it is new."""
     if not spec.tool.isprintable():
@@ -61,7 +61,7 @@ def ask(spec: CallSpec, by: User) -> tuple[Commission, Task, bool]:
     if not spec.key:
         made.identity = digest([str(by.pk), spec.server, subject])
     prepared.run("SELECT pg_advisory_xact_lock($1::bigint)", [int((made.identity or made.pk)[-15:], 16)])
-    if earlier := _identical(made) if made.identity else Commission.objects.filter(pk=made.pk).first():
+    if earlier := _identical(made) if made.identity else commission_named.first(made.pk):
         if earlier.digest != made.digest:
             raise Conflict(
                 "This key belongs to a call of another tool, or with other arguments.", "key_taken"

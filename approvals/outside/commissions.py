@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from importlib.resources import files
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, TextField
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
 from agentflow import engine
@@ -16,13 +17,17 @@ from agentflow.machine.data.secrets import holds_secret
 from agentflow.machine.data.values import Data
 from agentflow.machine.errors import Conflict, Invalid
 from agentflow.machine.tables import formats
-from agentflow.records.models import OutsideSpan, Pause, Task, Workflow
+from agentflow.records.models import OutsideSpan, Pause, Status, Task, Workflow
 from agentflow.records.models.workflow import program_of
 from agentflow.records.outside_spans import on_threads
+from agentflow.records.prepared import Given, Prepared
 from approvals.models import ApprovalRequest, Commission, RequestStatus
 
 # An agent that has been refused the same thing this often, this recently, is going round in circles.
 MAX_REFUSALS, REFUSALS_COUNT_FOR = 3, timedelta(days=1)
+_paused = Prepared(lambda: Pause.objects.filter(action__in=RawSQL("SELECT unnest($1::text[])", [])))
+_workflow = Prepared(lambda: Workflow.objects.filter(name=Given(1, TextField())))
+commission_named = Prepared(lambda: Commission.objects.filter(pk=Given(1, TextField())))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +40,8 @@ class Terms:
 
 
 def start_task(made: Commission, subject: Data, terms: Terms, by: User, tool: str = "") -> Task:
+    """Inside a transaction, which a refusal must roll back."""
     policy = _published(policy_for(by, terms.policy))
-    _refuse_to_nag(made, by)
     person = find_user(terms.requested_by) if terms.requested_by else by
     task, is_new = engine.start_once(
         policy,
@@ -51,6 +56,8 @@ def start_task(made: Commission, subject: Data, terms: Terms, by: User, tool: st
         raise Conflict(f"The thread id {made.pk} is taken, so use another key.")
     if task.cause in ("gate_error", "guard_error", "no_row"):
         raise Invalid(f"The policy {policy} cannot be applied to this subject. {task.reason}", "policy_error")
+    if task.status == Status.WAITING:
+        _refuse_to_nag(made, by)
     return task
 
 
@@ -60,7 +67,7 @@ def revealed(task: Task, value: Data) -> Data:
 
 
 def why_paused(*names: str) -> str:
-    pause = Pause.objects.filter(action__in=names).first()
+    pause = _paused.first(list(names))
     return f"{pause.by} has paused {pause.action}: {pause.reason}" if pause else ""
 
 
@@ -88,7 +95,7 @@ def _refuse_to_nag(made: Commission, by: User) -> None:
 
 
 def _published(name: str) -> str:
-    current = Workflow.objects.filter(name=name).values_list("current", flat=True).first()
+    current = workflow.current_id if (workflow := _workflow.first(name)) else None
     if current is None and name == DEFAULT_POLICY:
         table = files("approvals.outside").joinpath("approval.yaml")
         engine.publish(formats.load(table.read_bytes(), "approval.yaml"))

@@ -16,6 +16,7 @@ from agentflow.accounts.policies import change_policies
 from agentflow.accounts.roles import Role
 from agentflow.accounts.tokens import issue_token
 from agentflow.integrations import Client
+from agentflow.records.models import Effect
 from approvals.decisions import decide
 from approvals.models import ApprovalRequest
 from tests.benchmarks.backlog import CONNECTIONS
@@ -48,6 +49,7 @@ def _allowed(client, url):
         for n in range(SAMPLES):
             calls.append(_timed(client.call, f"read-{n}", dict, {"n": n}, tool="read", thread="t"))
             bare.append(_timed(http.get, f"{url}/healthz"))
+    assert Effect.objects.filter(action="call:read", status="done").count() == SAMPLES
     call, request = statistics.median(calls), statistics.median(bare)
     return {
         "ms that an allowed call adds, median": call,

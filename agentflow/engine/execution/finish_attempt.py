@@ -113,7 +113,7 @@ def _take_in(update: TaskUpdate, token: UUID, result: AttemptResult) -> AttemptR
     for span in result.spans:
         span.name, span.attributes = secrets.scrub_message(span.name, 200), secrets.redact(span.attributes)
     update.write.add(*result.spans)
-    if result.returned:
+    if result.returned and not update.task.is_at_call:
         limits.release(update, token)
     update.trace_id = token
     update.task.spent += result.spent

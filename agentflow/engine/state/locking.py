@@ -7,14 +7,14 @@ from uuid import UUID
 
 from django.contrib.postgres.expressions import ArraySubquery
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import QuerySet, TextField, UUIDField
 
 from agentflow.engine.state.clock import Clock, ClockTimestamp
 from agentflow.engine.state.update import TaskUpdate
 from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import NotFound
 from agentflow.records.models import Limit, Pause, Task
-from agentflow.records.prepared import Prepared
+from agentflow.records.prepared import Given, Prepared
 
 
 def lock_first(tasks: QuerySet[Task], skip_locked: bool = False) -> TaskUpdate | None:
@@ -32,12 +32,18 @@ class PreparedLock:
         return _update_of(self._query.first(*parameters))
 
 
+_by_name = PreparedLock(lambda: Task.objects.filter(thread_id=Given(1, TextField())))
+_by_id = PreparedLock(lambda: Task.objects.filter(pk=Given(1, UUIDField())))
+
+
 @contextmanager
 def locked(task: Task | UUID | str) -> Iterator[TaskUpdate]:
     """A command's view of a task, given itself, its id or its thread id. An exception writes nothing."""
-    where = {"thread_id": storable_text(task)} if isinstance(task, str) else {"pk": getattr(task, "pk", task)}
     with transaction.atomic():
-        update = lock_first(Task.objects.filter(**where))
+        is_named = isinstance(task, str)
+        update = (
+            _by_name.first(storable_text(str(task))) if is_named else _by_id.first(getattr(task, "pk", task))
+        )
         if update is None:
             raise NotFound(f"There is no task {task!r}.")
         yield update

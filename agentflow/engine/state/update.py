@@ -12,6 +12,7 @@ from uuid import UUID, uuid4
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import connection, transaction
+from django.db.models import UUIDField
 
 from agentflow.engine.state import gates, held_events, webhooks
 from agentflow.engine.state.clock import Clock
@@ -32,8 +33,10 @@ from agentflow.records.audit import SYSTEM
 from agentflow.records.models import STANDING, AuditEntry, Checkpoint, Effect, Goal, Grant, OutsideEvent, Task
 from agentflow.records.models.checkpoint import SEAL
 from agentflow.records.models.effect import FAILED_WITH_IT_STANDING
+from agentflow.records.prepared import Given, Prepared
 
 logger = logging.getLogger(__name__)
+_effect = Prepared(lambda: Effect.objects.filter(pk=Given(1, UUIDField())))
 
 
 class TaskUpdate:
@@ -66,7 +69,7 @@ class TaskUpdate:
 
     def effect_by_id(self, effect_id: UUID) -> Effect:
         known = (effect for effect in self.write.rows(Effect) if effect.pk == effect_id)
-        return next(known, None) or self.write.track(Effect.objects.get(pk=effect_id))
+        return next(known, None) or self.write.track(_effect.some(1, effect_id)[0])
 
     def expect_sequence(self, sequence: int | None) -> None:
         if sequence is not None and sequence != self.task.sequence:

@@ -36,12 +36,13 @@ class ToolCall:
                 "description": tool.get("description"),
                 "args_schema": tool.get("inputSchema"),
             }
-            call = await self.client.submit(None, self.name, self.args, server=self.upstream.name, **about)
-            give_up = time.monotonic() + hold
-            while (call := await self._hold(call, give_up)).status == "approved":
-                if attempt := await self.client.begin(call):
-                    return await self._run(attempt)
-                call = await self.client.find_call(call.id)
+            about["server"], give_up = self.upstream.name, time.monotonic() + hold
+            call, attempt = await self.client.submit_and_begin(None, self.name, self.args, about)
+            while not attempt and (call := await self._hold(call, give_up)).status == "approved":
+                if not (attempt := await self.client.begin(call)):
+                    call = await self.client.find_call(call.id)
+            if attempt:
+                return await self._run(attempt)
             if call.status in ("done", "rejected"):
                 await asyncio.to_thread(self.client.sync.server.send, "POST", f"/calls/{call.id}/collect")
         except (AgentflowError, NotPerformed, ConnectionError, asyncio.TimeoutError) as error:

@@ -1,5 +1,7 @@
 """A policy as the program of one call: the state that its caller performs stands before `@completed`."""
 
+from functools import lru_cache
+
 from agentflow.machine import events
 from agentflow.machine.actions.registration import AnyAction, unregistered
 from agentflow.machine.tables.program import CALL_PREFIX, Program
@@ -8,6 +10,7 @@ from agentflow.machine.tables.table import MAX_NAME, Row
 DONE = "call_done"
 
 
+@lru_cache(maxsize=1024)
 def call_action(tool: str) -> AnyAction:
     """It stands for the tool in the ledger."""
     return unregistered(f"{CALL_PREFIX}{tool}"[:MAX_NAME], emits=DONE)
