@@ -1,3 +1,4 @@
+import json
 import re
 from urllib.parse import urlsplit
 
@@ -7,10 +8,12 @@ from django.test import Client
 from agentflow.accounts.models import Submission, Token
 from agentflow.accounts.passwords import set_password_link
 from agentflow.accounts.people import add_user, change_user
+from agentflow.accounts.policies import policies_of
 from agentflow.accounts.roles import Role, approver_groups
 from agentflow.accounts.tokens import issue_token, user_with_token
 from agentflow.machine.errors import Invalid
 from agentflow.records.models import Message
+from tests.support.tables import publish
 
 
 @pytest.fixture
@@ -106,3 +109,22 @@ def test_only_our_own_form_is_offered_for_sending_again(cast, origin, is_held):
         is_held,
         0,
     )
+
+
+def test_an_admin_gives_and_takes_an_agents_policies(client, cast):
+    publish(
+        "INIT | task_received | | | GATE\nGATE | approve | | | @completed", "for_outside: true", "refunds"
+    )
+    client.force_login(add_user("boss", "boss@example.com", [Role.ADMIN]))
+
+    def save(typed):
+        shown = json.dumps({"policies": ", ".join(policies_of(cast.agent))})
+        form = {"email": "agent@example.com", "roles": "agent", "active": "on", "shown": shown}
+        return client.post("/people/agent/", form | {"policies": typed}).text, policies_of(cast.agent)
+
+    page, held = save("refund")
+    assert ("Did you mean" in page, held) == (True, [])
+    assert [save(typed)[1] for typed in ("refunds, approval", "approval")] == [
+        ["approval", "refunds"],
+        ["approval"],
+    ]

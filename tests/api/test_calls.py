@@ -19,7 +19,7 @@ from approvals.models import ApprovalRequest, Commission
 from approvals.outside import attempts, calls
 from tests.support.inline import advance, answer, run
 from tests.support.manual import blocks
-from tests.support.tables import publish
+from tests.support.tables import publish, source
 
 ROWS = "INIT | task_received | | | GATE\nGATE | approve | | | @completed\nGATE | reject | | | @cancelled"
 
@@ -316,3 +316,28 @@ def test_the_pages_tell_a_call_that_ran_from_one_that_did_not(agent, policy, cli
     assert thread.index("&lt;b&gt;found") < thread.index("Not run")
     refused = client.get("/tasks/?agent=agent&calls=refused").text
     assert (agent.call["id"] in refused, ran["id"] in refused) == (True, False)
+
+
+def test_a_call_that_its_policy_has_failed_can_be_retried(agent, policy, cast, client):
+    policy("{}", ROWS.replace("@cancelled", "FAILED\nFAILED | retry | | | @checkpoint"))
+    agent.ask()
+    answer(agent.task, cast.approver, "reject")
+    assert agent.read()["status"] == "rejected"
+    client.force_login(cast.operator)
+    for page in ("", "retry/", "cancel/", "effects/"):
+        assert client.get(f"/tasks/{agent.call['id']}/{page}").status_code == 200
+    engine.retry(agent.task, reason="Rejected by mistake.")
+    assert agent.running()["status"] == "running"
+
+
+def test_asking_with_a_claimant_starts_an_allowed_call_for_that_one_alone(agent, policy):
+    policy("{quorum: 0}")
+    assert [agent.ask(claimant=name)["is_started"] for name in "aab"] == [True, True, False]
+    assert (agent.call["status"], agent.call["attempt"]) == ("running", 1)
+
+
+def test_a_policy_that_stops_refusing_or_lets_calls_repeat_is_weaker(policy):
+    for before, after in (("{refuse: Never.}", "{}"), ("{quorum: 0}", "{quorum: 0, repeatable: true}")):
+        policy(before)
+        with pytest.raises(BadTable, match="protects less"):
+            engine.publish(source(ROWS, f"for_outside: true\nstates: {{GATE: {{approval: {after}}}}}", "own"))

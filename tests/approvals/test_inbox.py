@@ -61,6 +61,7 @@ def test_several_are_decided_each_by_the_digest_that_was_shown(ask, cast, client
         for words in ("Approved: Same", "has changed since", "999", "finance has already rejected")
     )
     assert [request.decisions.filter(by=cast.approver).count() for request in requests] == [1, 0, 0]
+    assert "Approved: Same" in client.get("/inbox/several/", {"item": requests[0].pk}).text
     assert client.get("/inbox/several/", {"item": ["x"] * 51}).status_code == 413
 
 

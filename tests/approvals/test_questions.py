@@ -70,3 +70,10 @@ def test_a_question_has_groups_a_link_and_a_deadline_and_cannot_be_approved(
     task, request = question()
     advance(3601)
     assert (run(task).cause, task.approval_requests.get().status) == ("timeout", "expired")
+
+
+def test_a_choice_that_was_ticked_goes_with_a_hand_over_as_a_suggestion(question, client):
+    _, request = question("into: reply, choices: [here, there]")
+    form = {"decision": "hand_over", "to": "finance", "answer": "there", "digest": request.digest}
+    assert client.post(f"/approvals/{request.pk}/", form).status_code == 302
+    assert (request.handovers.get().comment, request.decisions.count()) == ("Suggested answer: there", 0)

@@ -6,6 +6,7 @@ from agentflow.engine.commands import batch
 from agentflow.machine.events import Event
 from agentflow.records.models import AuditEntry, BatchItem, Task
 from tests.console.test_task_page import words
+from tests.support.inline import advance, run
 from tests.support.processes import until
 from tests.support.tables import one_step, publish
 
@@ -115,3 +116,16 @@ def test_an_empty_selection_or_an_unknown_command_is_refused(operator, report, f
         True,
     )
     assert not BatchItem.objects.exists()
+
+
+def test_a_finished_batch_keeps_its_result_whatever_its_tasks_do_later(operator, database):
+    publish(WAITS, "states: {W: {deadline: 1h}}")
+    engine.start("flow", {}, thread_id="t")
+    advance(3601)
+    run()
+    url = operator.post("/batches/", {"command": "retry", "task": "t"}).url
+    operator.post(url, {"reason": "Again"})
+    batch.work_through_batches()
+    advance(3601)
+    assert run(Task.objects.get()).status == "failed"
+    assert "Finished: 1 done" in words(operator.get(url))

@@ -50,7 +50,17 @@ def preview_batch(command: str, tasks: QuerySet[Task], *, by: AbstractBaseUser |
     """Changes no task. One that matches only later is never part of it."""
     if command not in BATCH_COMMANDS:
         raise Invalid(f"command must be {' or '.join(BATCH_COMMANDS)}.")
-    needed = ("status", "recoverable", "ended_at", "goal", "sequence", "cause", "pruned_at", "tool")
+    needed = (
+        "status",
+        "recoverable",
+        "ended_at",
+        "goal",
+        "sequence",
+        "cause",
+        "pruned_at",
+        "tool",
+        "version",
+    )
     found = list(tasks.select_related(None).defer(None).only(*needed).order_by("created_at")[: MAX_BATCH + 1])
     if len(found) > MAX_BATCH:
         raise TooLarge(f"More than {MAX_BATCH:,} tasks match, which is the limit. Narrow the filter.")

@@ -29,8 +29,7 @@ def pause_name(agent: str, tool: str = "") -> str:
 def pause(action: str, *, reason: str, by: AbstractBaseUser | None = None) -> None:
     """Attempts in flight finish. Tasks then stay queued at the action, and spend no retries."""
     require_reason(reason)
-    if not action.startswith(_AGENTS):
-        _require_known(action)
+    _require_pausable(action)
     details = {"by": audit.actor_name(by), "reason": storable_text(reason)}
     if Pause.objects.get_or_create(action=action, defaults=details)[1]:
         audit.record_system(by, "pause", action[:100], comment=reason)
@@ -39,8 +38,7 @@ def pause(action: str, *, reason: str, by: AbstractBaseUser | None = None) -> No
 @transaction.atomic
 def resume(action: str, *, reason: str, by: AbstractBaseUser | None = None) -> None:
     require_reason(reason)
-    if not action.startswith(_AGENTS):
-        _require_known(action)
+    _require_pausable(action)
     if Pause.objects.filter(action=action).delete()[0]:
         audit.record_system(by, "resume", action[:100], comment=reason)
         transaction.on_commit(partial(wake_workers, action))
@@ -80,6 +78,12 @@ def known_actions() -> set[str]:
     """Those of this process and of running workers, and any that is paused or limited."""
     held = Pause.objects.values_list("action", flat=True).union(Limit.objects.values_list("action"))
     return {*registry, *held}.union(*(worker.actions for worker in Worker.objects.answering()))
+
+
+def _require_pausable(name: str) -> None:
+    """An agent's name, with a tool's, is short enough for the column."""
+    if not (name.startswith(_AGENTS) and name.isprintable() and len(name) <= 400):
+        _require_known(name)
 
 
 def _require_known(action: str) -> None:
