@@ -51,7 +51,8 @@ def groups_of(user: User) -> frozenset[str]:
 def with_groups(users: QuerySet[User]) -> QuerySet[User]:
     """So that `groups_of` needs no query of its own."""
     theirs = Group.objects.filter(**{users.model.groups.field.related_query_name(): OuterRef("pk")})
-    return users.annotate(_agentflow_groups=ArraySubquery(theirs.values("name")))
+    annotated: QuerySet[User] = users.annotate(_agentflow_groups=ArraySubquery(theirs.values("name")))
+    return annotated
 
 
 def groups_now(user_id: Any) -> ArraySubquery:

@@ -11,7 +11,8 @@ from langgraph.types import StateSnapshot
 from agentflow.integrations.async_client import AsyncClient
 from agentflow.integrations.attempt import Attempt
 from agentflow.integrations.client import Client
-from agentflow.integrations.frameworks.graph_pause import Graph, Pause
+from agentflow.integrations.errors import InDoubt
+from agentflow.integrations.frameworks.graph_pause import Graph, Pause, pending_tasks
 from agentflow.integrations.frameworks.interrupts import Unanswered
 from agentflow.integrations.frameworks.langchain_tools import Gated, watching
 from agentflow.integrations.frameworks.tool_calls import asettled, settled, turn
@@ -33,18 +34,25 @@ def resume(
 
     Safe to call again after a crash. Raises `InDoubt` if a tool may have run and nobody knows.
     """
-    client = client or Client()
+    gated = Gated(AsyncClient.of(client))
+    client = gated.client.sync
     options.setdefault("durability", "sync")
-    while (state := graph.get_state(config, subgraphs=True)).tasks:
-        history = list(graph.get_state_history(config, limit=2))
-        pause, calls = _ask(client, graph, state, history, policy, requested_by, options)
-        calls = settled(client, calls)
-        if step := _step_that_has_run(pause, calls):
-            graph.update_state(step[1], None, as_node=step[0])
-            continue
-        command, gated = _prepare(client, pause, calls, client.settle(pause.asks))
-        with _recording(gated):
-            graph.invoke(command, config, **options)
+    with _ending(gated):
+        while (state := graph.get_state(config, subgraphs=True)).tasks:
+            history = list(graph.get_state_history(config, limit=2))
+            pause, calls = _ask(gated, graph, state, history, policy, requested_by, options)
+            calls = _updated(calls, settled(client, _not_begun(gated, calls)))
+            if skip := _step_that_has_run(pause, calls):
+                graph.update_state(*skip)
+                continue
+            command = _prepare(gated, pause, calls, client.settle(pause.asks))
+            try:
+                with watching(gated):
+                    graph.invoke(command, _one_at_a_time(config) if gated.in_order else config, **options)
+            except Exception:
+                _note_finished(gated, graph.get_state(config, subgraphs=True), has_failed=True)
+                raise
+            _note_finished(gated, graph.get_state(config, subgraphs=True))
     return state.values
 
 
@@ -57,26 +65,32 @@ async def aresume(
     requested_by: str | None = None,
     **options: Any,
 ) -> Any:
-    client = AsyncClient.of(client)
+    gated = Gated(client := AsyncClient.of(client))
     options.setdefault("durability", "sync")
-    while (state := await graph.aget_state(config, subgraphs=True)).tasks:
-        history = [each async for each in graph.aget_state_history(config, limit=2)]
-        pause, calls = await asyncio.to_thread(
-            _ask, client.sync, graph, state, history, policy, requested_by, options
-        )
-        calls = await asettled(client, calls)
-        if step := _step_that_has_run(pause, calls):
-            await graph.aupdate_state(step[1], None, as_node=step[0])
-            continue
-        approvals = await client.settle(pause.asks)
-        command, gated = await asyncio.to_thread(_prepare, client.sync, pause, calls, approvals)
-        with _recording(gated):
-            await graph.ainvoke(command, config, **options)
+    with _ending(gated):
+        while (state := await graph.aget_state(config, subgraphs=True)).tasks:
+            history = [each async for each in graph.aget_state_history(config, limit=2)]
+            pause, calls = await asyncio.to_thread(
+                _ask, gated, graph, state, history, policy, requested_by, options
+            )
+            calls = _updated(calls, await asettled(client, _not_begun(gated, calls)))
+            if skip := _step_that_has_run(pause, calls):
+                await graph.aupdate_state(*skip)
+                continue
+            command = await asyncio.to_thread(_prepare, gated, pause, calls, await client.settle(pause.asks))
+            try:
+                with watching(gated):
+                    await graph.ainvoke(command, config, **options)
+            except Exception:
+                state = await graph.aget_state(config, subgraphs=True)
+                await asyncio.to_thread(_note_finished, gated, state, has_failed=True)
+                raise
+            await asyncio.to_thread(_note_finished, gated, await graph.aget_state(config, subgraphs=True))
     return state.values
 
 
 def _ask(
-    client: Client,
+    gated: Gated,
     graph: Graph,
     state: StateSnapshot,
     history: list[StateSnapshot],
@@ -85,7 +99,7 @@ def _ask(
     options: dict[str, Any],
 ) -> tuple[Pause, list[Call]]:
     """The pause's calls in order, and then any other of the thread's that may have run unrecorded."""
-    thread = str(state.config["configurable"]["thread_id"])
+    client, thread = gated.client.sync, str(state.config["configurable"]["thread_id"])
     known = {
         call.key: call for call in client.calls(thread) if call.key and call.key.startswith("langgraph ")
     }
@@ -100,36 +114,68 @@ def _ask(
     return pause, [*calls, *(call for call in known.values() if call.status in ("running", "in_doubt"))]
 
 
-def _step_that_has_run(pause: Pause, calls: list[Call]) -> tuple[str, RunnableConfig] | None:
-    done = (wanted.step for wanted, call in zip(pause.calls, calls, strict=False) if call.status == "done")
+def _not_begun(gated: Gated, calls: list[Call]) -> list[Call]:
+    """There is no waiting for a call that this process holds."""
+    held = {attempt.call.id for attempt in gated.begun.values()}
+    return [call for call in calls if call.id not in held]
+
+
+def _updated(calls: list[Call], newer: list[Call]) -> list[Call]:
+    by_id = {call.id: call for call in newer}
+    return [by_id.get(call.id, call) for call in calls]
+
+
+def _step_that_has_run(pause: Pause, calls: list[Call]) -> tuple[RunnableConfig, Any, str] | None:
+    done = (wanted.skip for wanted, call in zip(pause.calls, calls, strict=False) if call.status == "done")
     return next(filter(None, done), None)
 
 
-def _prepare(client: Client, pause: Pause, calls: list[Call], approvals: list[Approval]) -> tuple[Any, Gated]:
+def _prepare(gated: Gated, pause: Pause, calls: list[Call], approvals: list[Approval]) -> Any:
     outcomes: dict[str, Approval | Call] = {
         ask.key: each for ask, each in zip(pause.asks, approvals, strict=True)
     }
     outcomes |= {wanted.key: call for wanted, call in zip(pause.calls, calls, strict=False)}
     pause.command(outcomes)  # If it cannot be answered, nothing must have been started.
-    gated = Gated(AsyncClient.of(client))
+    gated.calls, gated.in_order = dict(pause.earlier), asyncio.Lock() if pause.is_inside_tool else None
     for wanted, call in zip(pause.calls, calls, strict=False):
         gated.calls[wanted.id] = call
-        if wanted.starts_first and isinstance(taken := turn(client, call), Attempt):
-            gated.begun[wanted.id] = taken
-        elif wanted.starts_first and isinstance(taken, Call):
+        if not wanted.run_by or wanted.id in gated.begun:
+            continue
+        if isinstance(taken := turn(gated.client.sync, call), Attempt):
+            gated.begun[wanted.id], gated.run_by[wanted.id] = taken, wanted.run_by
+        else:
             outcomes[wanted.key] = gated.calls[wanted.id] = taken
-    return pause.command(outcomes), gated
+    return pause.command(outcomes)
+
+
+def _one_at_a_time(config: RunnableConfig) -> RunnableConfig:
+    return {**config, "max_concurrency": 1}
+
+
+def _note_finished(gated: Gated, state: StateSnapshot, has_failed: bool = False) -> None:
+    """What the graph ran by its own code is done once that code's task has ended, and no later one failed."""
+    pending = pending_tasks(state)
+    for name, attempt in list(gated.begun.items()):
+        # The answer to an interrupt may be acted on by the node after it. A step is its own node alone.
+        is_step = name.endswith(gated.run_by[name])
+        if gated.run_by[name] not in pending and (is_step or not has_failed):
+            del gated.begun[name]
+            attempt.done(None)
 
 
 @contextmanager
-def _recording(gated: Gated) -> Iterator[None]:
-    """What the graph ran by its own code is done once the graph has come to rest."""
+def _ending(gated: Gated) -> Iterator[None]:
+    """Whatever was begun and is not known to be done is in doubt."""
     try:
-        with watching(gated):
-            yield
-    except BaseException as error:
+        yield
+    except Exception as error:
         for attempt in gated.begun.values():
-            attempt.failed(error) if isinstance(error, Exception) else attempt.abandon()
+            attempt.failed(RuntimeError(f"The graph stopped with {error!r}"))
+        if gated.begun and not isinstance(error, InDoubt):
+            raise InDoubt(
+                next(iter(gated.begun.values())).call, f"The graph stopped with {error!r}."
+            ) from error
         raise
-    for attempt in gated.begun.values():
-        attempt.done(None)
+    finally:
+        for attempt in gated.begun.values():
+            attempt.abandon()

@@ -10,6 +10,7 @@ from typing import Any
 
 from agents import (
     Agent,
+    AgentOutputSchemaBase,
     FunctionTool,
     ModelBehaviorError,
     RunConfig,
@@ -46,6 +47,18 @@ class _Gated:
     begun: dict[str, Attempt] = field(default_factory=dict)
     # The SDK would tell the model of a tool's error, and go on.
     errors: list[Exception] = field(default_factory=list)
+
+
+class _Session:
+    """It saves nothing about a call in doubt, whose real output is still to come."""
+
+    def __init__(self, session: Any, gated: _Gated) -> None:
+        self._session, self._gated = session, gated
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "add_items" and self._gated.errors:
+            raise self._gated.errors[0]
+        return getattr(self._session, name)
 
 
 class _Misfit(NotPerformed):
@@ -137,6 +150,8 @@ async def _resume(
         filtered = config.call_model_input_filter(data) if config.call_model_input_filter else data.model_data
         return await filtered if inspect.isawaitable(filtered) else filtered
 
+    if options.get("session") is not None:
+        options = options | {"session": _Session(options["session"], gated)}
     before = _gated.set(gated)
     try:
         result = await Runner.run(
@@ -202,6 +217,11 @@ def _record_calls_of(tool: FunctionTool) -> None:
     setattr(holder, name, recorded)
 
 
+def _typed(kind: Any, output: Any) -> Any:
+    kind = getattr(kind, "output_type", None) if isinstance(kind, AgentOutputSchemaBase) else kind
+    return TypeAdapter(kind or Any).validate_python(output)
+
+
 def _finished(state: RunState[Any, Any], output: Any) -> RunResult:
     agent, kind = state._current_agent, state._current_agent and state._current_agent.output_type
     assert agent is not None
@@ -210,7 +230,7 @@ def _finished(state: RunState[Any, Any], output: Any) -> RunResult:
         input=state._original_input,
         new_items=state._session_items or state._generated_items,
         raw_responses=state._model_responses,
-        final_output=TypeAdapter(kind).validate_python(output) if isinstance(kind, type) else output,
+        final_output=_typed(kind, output),
         input_guardrail_results=[],
         output_guardrail_results=[],
         tool_input_guardrail_results=[],

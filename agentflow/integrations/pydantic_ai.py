@@ -1,9 +1,12 @@
 """Run a Pydantic AI agent. Each tool call that needs approval is put to people, and recorded."""
 
 import asyncio
+import inspect
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter
 from pydantic_ai import (
@@ -32,12 +35,12 @@ from agentflow.integrations.records import Call, Terms
 
 __all__ = ["run", "run_sync"]
 
-_REQUESTS = TypeAdapter(DeferredToolRequests)
-
 
 @dataclass
 class _Recording(AbstractCapability[Any]):
     client: AsyncClient
+    file: RunFile
+    terms: Terms
     # By tool call id, and by tool name.
     calls: dict[str, Call] = field(default_factory=dict)
     tools: dict[str, ToolDefinition] = field(default_factory=dict)
@@ -47,6 +50,32 @@ class _Recording(AbstractCapability[Any]):
     ) -> list[ToolDefinition]:
         self.tools |= {tool.name: tool for tool in tool_defs}
         return tool_defs
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults | None:
+        # After a restart, the agent comes back to the pause that the file already has.
+        if requests.approvals and (self.file.state or {}).get("count") != len(ctx.messages):
+            self.file.pause(
+                {
+                    "count": len(ctx.messages),
+                    "messages": ModelMessagesTypeAdapter.dump_json(ctx.messages).decode(),
+                }
+            )
+        asked, answers = [await self._submit(part) for part in requests.approvals], DeferredToolResults()
+        for part, call in zip(requests.approvals, await asettled(self.client, asked), strict=True):
+            self.calls[part.tool_call_id] = call
+            is_rejected = call.status == "rejected"
+            answers.approvals[part.tool_call_id] = (
+                ToolDenied(in_words(call)) if is_rejected else ToolApproved(override_args=call.args)
+            )
+        return answers if asked else None
+
+    async def _submit(self, part: ToolCallPart) -> Call:
+        terms, key = self.terms, self.file.key("pydantic-ai", part.tool_call_id)
+        if tool := self.tools.get(part.tool_name):
+            terms = {**terms, "description": tool.description, "args_schema": tool.parameters_json_schema}
+        return await self.client.submit(key, part.tool_name, part.args_as_dict(), **terms)
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any
@@ -61,6 +90,8 @@ class _Recording(AbstractCapability[Any]):
             try:
                 ending.append(await handler(args))
             except (ModelRetry, ToolRetryError) as retry:  # The tool has ended, with words for the model.
+                if _follows_timeout(retry):
+                    raise
                 ending.append(retry)
                 return str(retry)
             return ending[0].return_value if isinstance(ending[0], ToolReturn) else ending[0]
@@ -87,28 +118,26 @@ async def run(
     Safe to call again after a crash, or after it has finished. Raises `InDoubt` if a tool may have run and
     nobody knows.
     """
-    file, recording = RunFile(state_file, thread_id, prompt), _Recording(AsyncClient.of(client))
-    terms: Terms = {"thread": thread_id, "policy": policy, "requested_by": requested_by}
-    kind = options.pop("output_type", agent.output_type)
-    stored: TypeAdapter[AgentRunResult[Any]] = TypeAdapter(
-        AgentRunResult[kind if isinstance(kind, type) else Any]
-    )  # type: ignore[misc,arg-type]
+    history = list(options.pop("message_history", None) or ())
+    # The same words at another place in a conversation are another input.
+    file = RunFile(state_file, thread_id, [prompt, len(history)])
+    kind: Any = _type_of(options.get("output_type") or agent.output_type)
+    stored = TypeAdapter[AgentRunResult[Any]](AgentRunResult[kind])
     if file.is_finished:
         return stored.validate_json(file.output)
-    options |= {
-        "output_type": [kind, DeferredToolRequests],
-        "capabilities": [*options.get("capabilities", ()), recording],
-    }
-    history = options.pop("message_history", None)
-    result = None if file.state else await agent.run(prompt, message_history=history, **options)
-    while result is None or (isinstance(result.output, DeferredToolRequests) and result.output.approvals):
-        if result:
-            requests = _REQUESTS.dump_python(result.output, mode="json")
-            file.pause({"messages": result.all_messages_json().decode(), "requests": requests})
-        answers = await _answer(_REQUESTS.validate_python(file.state["requests"]), file, recording, terms)
-        history = ModelMessagesTypeAdapter.validate_json(file.state["messages"])
-        result = await agent.run(message_history=history, deferred_tool_results=answers, **options)
-    file.finish(None, stored.dump_json(result).decode()) if file.state else file.forget()
+    terms: Terms = {"thread": thread_id, "policy": policy, "requested_by": requested_by}
+    options["capabilities"] = [
+        *options.get("capabilities", ()),
+        _Recording(AsyncClient.of(client), file, terms),
+    ]
+    if file.state:
+        result = await agent.run(
+            message_history=ModelMessagesTypeAdapter.validate_json(file.state["messages"]), **options
+        )
+        result._new_message_index = len(history)
+    else:
+        result = await agent.run(prompt, message_history=history, **options)
+    file.finish(None, stored.dump_json(result, warnings=False).decode()) if file.state else file.forget()
     return result
 
 
@@ -116,22 +145,18 @@ def run_sync(*arguments: Any, **options: Any) -> AgentRunResult[Any]:
     return asyncio.run(run(*arguments, **options))
 
 
-async def _answer(
-    requests: DeferredToolRequests, file: RunFile, recording: _Recording, terms: Terms
-) -> DeferredToolResults:
-    asked, answers = [], DeferredToolResults()
-    for part in requests.approvals:
-        tool, key = recording.tools.get(part.tool_name), file.key("pydantic-ai", part.tool_call_id)
-        more: Terms = (
-            {**terms, "description": tool.description, "args_schema": tool.parameters_json_schema}
-            if tool
-            else terms
-        )
-        asked.append(await recording.client.submit(key, part.tool_name, part.args_as_dict(), **more))
-    for part, call in zip(requests.approvals, await asettled(recording.client, asked), strict=True):
-        recording.calls[part.tool_call_id] = call
-        is_rejected = call.status == "rejected"
-        answers.approvals[part.tool_call_id] = (
-            ToolDenied(in_words(call)) if is_rejected else ToolApproved(override_args=call.args)
-        )
-    return answers
+def _type_of(spec: Any) -> Any:
+    """What a run with this `output_type` can return."""
+    if isinstance(spec, list | tuple):
+        return reduce(or_, map(_type_of, spec))
+    for holder in ("output", "outputs", "output_function"):
+        if not isinstance(spec, type) and hasattr(spec, holder):
+            return _type_of(getattr(spec, holder))
+    return get_type_hints(spec).get("return", Any) if inspect.isroutine(spec) else spec or type(None)
+
+
+def _follows_timeout(error: BaseException | None) -> bool:
+    """A tool that was cut off may have done its work."""
+    while error and not isinstance(error, TimeoutError):
+        error = error.__context__
+    return error is not None

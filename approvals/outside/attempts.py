@@ -57,7 +57,7 @@ def start_if_approved(task: Task, by: User, claimant: str = "") -> Call | None:
     with _locked(task) as update:
         is_paused = not (update.task.lease_token or set(update.paused).isdisjoint(pause_names(task, by)))
         effect = None if is_paused else outside_calls.start(update, claimant or uuid4().hex)
-    return effect and Call(_commission(task), update.task, effect)
+    return Call(_commission(task), update.task, effect) if effect else None
 
 
 def renew(task: Task, number: int) -> Call:

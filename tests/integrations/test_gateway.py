@@ -17,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from agentflow import engine
 from agentflow.accounts.tokens import issue_token
+from agentflow.integrations.gateway.upstream import Address
 from agentflow.machine.tables import formats
 from agentflow.records.models import Effect, Task
 from tests.integrations.conftest import meanwhile
@@ -255,3 +256,15 @@ def test_a_table_calls_a_tool_as_an_effect(database, npm, tmp_path, settings):
     assert "wrote" in context(task)["response"]["text"]
     assert start(files, tmp_path / "no/such/folder")[1] == ("in_doubt", "unknown")
     assert start(["no-such-server"], tmp_path / "note")[1] == ("failed", "not_performed")
+
+
+def test_an_approval_for_one_server_is_not_used_on_another(inbox, refunds):
+    def call(name):
+        return talk(
+            [*GATEWAY, "--hold", "0", "--name", name, "--", *BANK], lambda client: client.call_tool(*REFUND)
+        )
+
+    call("staging")
+    inbox(1)[0].say("approve")
+    assert (call("live").is_error, inbox(1)[0].title, refunds()) == (True, "Run refund on live", [])
+    assert Address(["bank", "staging"], None, {}).identity != Address(["bank", "live"], None, {}).identity

@@ -171,7 +171,7 @@ def test_a_step_behind_a_breakpoint_is_one_call_and_is_passed_over_once_it_has_h
     graph = graph_of(lambda: ran.append(1) or 1 / 0).builder.compile(InMemorySaver(), interrupt_before=["n0"])
     running = paused(graph)
     inbox(1)[0].say("approve")
-    assert type(running.exception(30)) is ZeroDivisionError
+    assert type(running.exception(30)) is InDoubt
     with pytest.raises(InDoubt):
         resume(graph, CONFIG)
     engine.resolve(Effect.objects.get().pk, happened=True, reason="r")

@@ -1,12 +1,14 @@
 import asyncio
 import shutil
 import sys
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
-from agents import Agent, ApplyPatchTool, RunConfig, ShellTool, ToolApprovalItem
+from agents import Agent, ApplyPatchTool, RunConfig, ShellTool, SQLiteSession, ToolApprovalItem
 from openai.types.responses import ResponseApplyPatchToolCall, ResponseFunctionShellToolCall
 
+from agentflow import engine
 from agentflow.integrations import InDoubt
 from agentflow.integrations.frameworks.openai_calls import shown
 from agentflow.integrations.openai_agents import run
@@ -120,3 +122,18 @@ def test_shell_and_patch_calls_are_shown_whole(inbox, tmp_path):
 )
 def test_nothing_is_put_to_a_person_other_than_it_is(raw, seen):
     assert shown(ToolApprovalItem(Agent("a"), raw, "t")) == seen
+
+
+def test_a_session_gets_only_the_settled_output_of_a_call_that_was_in_doubt(allow_all, refunds, tmp_path):
+    options = {
+        "thread_id": "t",
+        "state_file": tmp_path / "run",
+        "run_config": RunConfig(tracing_disabled=True),
+    }
+    with closing(SQLiteSession("s", tmp_path / "session.db")) as session:
+        with pytest.raises(InDoubt):
+            asyncio.run(run(openai_agent(tmp_path, [13]), "Go", session=session, **options))
+        engine.resolve(Effect.objects.get().pk, happened=True, result={"id": 1}, reason="r")
+        asyncio.run(run(openai_agent(tmp_path, [13]), "Go", session=session, **options))
+        outputs = [item["output"] for item in asyncio.run(session.get_items()) if "output" in item]
+    assert (outputs, refunds()) == (['{"id": 1}'], [13])

@@ -1,4 +1,9 @@
+import asyncio
+
 import pytest
+from pydantic import BaseModel
+from pydantic_ai import Agent, Tool, ToolOutput
+from pydantic_ai.models.test import TestModel
 
 from agentflow.integrations import InDoubt
 from agentflow.integrations.pydantic_ai import run_sync
@@ -34,3 +39,30 @@ def test_a_tool_that_raises_is_in_doubt(allow_all, refunds, tmp_path):
         with pytest.raises(InDoubt, match="The bank did not answer"):
             run_sync(pydantic_agent(tmp_path, [13]), "Go", thread_id="t", state_file=tmp_path / "run")
     assert refunds() == [13]
+    with pytest.raises(ValueError, match="unfinished run of another input"):
+        run_sync(pydantic_agent(tmp_path, [13]), "Do not refund", thread_id="t", state_file=tmp_path / "run")
+
+
+class Receipt(BaseModel):
+    euros: int
+
+
+def test_a_tool_that_times_out_is_in_doubt(allow_all, tmp_path):
+    async def refund():
+        await asyncio.sleep(30)
+
+    agent = Agent(TestModel(), tools=[Tool(refund, requires_approval=True, timeout=0.1)])
+    with pytest.raises(InDoubt):
+        run_sync(agent, "Go", thread_id="t", state_file=tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    "kind", [list[Receipt], ToolOutput(Receipt), [Receipt, int]], ids=["list", "tool", "either"]
+)
+def test_a_run_keeps_its_validators_its_messages_and_its_outputs_type(allow_all, tmp_path, kind):
+    agent = Agent(
+        TestModel(), output_type=kind, tools=[Tool(lambda: "paid", name="refund", requires_approval=True)]
+    )
+    agent.output_validator(lambda output: output)
+    first, again = (run_sync(agent, "Go", thread_id="t", state_file=tmp_path / "run") for _ in range(2))
+    assert (again.output, first.new_messages()[0].parts[0].content) == (first.output, "Go")

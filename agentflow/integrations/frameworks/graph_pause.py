@@ -1,10 +1,11 @@
 """What a stopped LangGraph thread is waiting for, and how it goes on."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
@@ -13,9 +14,59 @@ from pydantic_core import to_jsonable_python
 
 from agentflow.integrations.frameworks import interrupts
 from agentflow.integrations.frameworks.interrupts import Reading, Tool, Unanswered
+from agentflow.integrations.frameworks.tool_calls import has_run
 from agentflow.integrations.records import Approval, Ask, Call, Data, Terms
 
 Graph = Pregel[Any, Any, Any, Any]
+
+
+@dataclass(frozen=True)
+class _Place:
+    """A task that has not finished."""
+
+    graph: Graph
+    state: StateSnapshot
+    node: str
+    task_id: str
+
+    @property
+    def tools(self) -> ToolNode | None:
+        return bound if isinstance(bound := self.graph.nodes[self.node].bound, ToolNode) else None
+
+    @cached_property
+    def _messages(self) -> list[Any]:
+        values, key = self.state.values, self.tools._messages_key if self.tools else "messages"
+        messages = values.get(key) if isinstance(values, dict) else values
+        return messages if isinstance(messages, list) else []
+
+    @cached_property
+    def message(self) -> AIMessage | None:
+        """The model's latest, if it asks for tools."""
+        last = next((each for each in reversed(self._messages) if isinstance(each, AIMessage)), None)
+        return last if last and last.tool_calls and last.id else None
+
+    @cached_property
+    def unanswered(self) -> list[Any]:
+        later = takewhile(lambda each: each is not self.message, reversed(self._messages))
+        answered = {getattr(each, "tool_call_id", None) for each in later}
+        return (
+            [call for call in self.message.tool_calls if call["id"] not in answered] if self.message else []
+        )
+
+    def describe(self, name: str) -> str:
+        nodes = (node.bound for node in self.graph.nodes.values() if isinstance(node.bound, ToolNode))
+        return next(
+            (node.tools_by_name[name].description for node in nodes if name in node.tools_by_name), ""
+        )
+
+    def skip(self) -> tuple[RunnableConfig, Any, str]:
+        """The model must hear that its tools have run, or it would ask for them again."""
+        said = [
+            ToolMessage(has_run(call["name"]), tool_call_id=call["id"], name=call["name"])
+            for call in self.unanswered
+        ]
+        values = {"messages": said} if isinstance(self.state.values, dict) else said
+        return self.state.config, values if said else None, self.node
 
 
 @dataclass(frozen=True)
@@ -26,10 +77,10 @@ class Wanted:
     terms: Terms
     # Its tool call's id, or else its key.
     id: str
-    # The graph's own code may run it, so it is started before the graph is resumed.
-    starts_first: bool = False
-    # For a step behind a breakpoint: the node, and where its graph stands.
-    step: tuple[str, RunnableConfig] | None = None
+    # If the graph's own code may run it, it is started before the graph is resumed. This is that code's task.
+    run_by: str = ""
+    # For a step behind a breakpoint: the arguments of `update_state` that pass over it.
+    skip: tuple[RunnableConfig, Any, str] | None = None
 
 
 @dataclass
@@ -41,15 +92,20 @@ class Pause:
     known: dict[str, Call]
     calls: list[Wanted] = field(default_factory=list)
     asks: list[Ask] = field(default_factory=list)
+    # By id, the calls of earlier pauses that a node will meet again, since it runs from its start.
+    earlier: dict[str, Call] = field(default_factory=dict)
+    # A tool itself has interrupted. Its node's tools share one list of answers, which they take in order.
+    is_inside_tool: bool = False
     # By interrupt id: how it is answered, and the key of each of its parts.
     _readings: dict[str, tuple[Reading, list[str]]] = field(default_factory=dict)
     _breakpoints: list[str] = field(default_factory=list)
+    _saver: Any = None
 
     def read(
         self, graph: Graph, state: StateSnapshot, options: Data, last_nodes: tuple[str, ...] = ()
     ) -> None:
         """`last_nodes` are those that ran just before this checkpoint."""
-        subgraphs, message = dict(graph.get_subgraphs()), _last_request(state)
+        subgraphs, self._saver = dict(graph.get_subgraphs()), self._saver or graph.checkpointer
         before, after = (
             options.get(f"interrupt_{when}") or getattr(graph, f"interrupt_{when}_nodes")
             for when in ("before", "after")
@@ -57,15 +113,17 @@ class Pause:
         follows_breakpoint = any(after == "*" or node in after for node in last_nodes)
         # A branch that has finished goes on listing its interrupt until its siblings have finished too.
         for task in (task for task in state.tasks if task.result is None):
+            place = _Place(graph, state, task.name, task.id)
             if isinstance(task.state, StateSnapshot) and task.state.tasks and task.name in subgraphs:
                 self.read(subgraphs[task.name], task.state, {})  # type: ignore[arg-type]
             elif task.interrupts:
                 for found in task.interrupts:
                     schema = found.response_schema if isinstance(found.response_schema, dict) else None
-                    self._interrupt(graph, found.id, interrupts.read(found.value, schema), message)
+                    self._interrupt(place, found.id, interrupts.read(found.value, schema))
             else:
-                is_breakpoint = follows_breakpoint or before == "*" or task.name in before
-                self._step(graph, task.name, task.id, state, message, is_breakpoint)
+                self._require_visible(place, is_known=task.state is not None)
+                self._step(place, is_breakpoint=follows_breakpoint or before == "*" or task.name in before)
+            self._note_earlier(place)
 
     def command(self, outcomes: dict[str, Approval | Call]) -> Command[Any] | None:
         for key in self._breakpoints:
@@ -77,92 +135,87 @@ class Pause:
         }
         return Command(resume=answers) if answers else None
 
-    def _interrupt(self, graph: Graph, name: str, reading: Reading, message: AIMessage | None) -> None:
+    def _interrupt(self, place: _Place, name: str, reading: Reading) -> None:
         keys = []
         for n, part in enumerate(reading.parts):
-            keys.append(f"langgraph {self.thread} {name} {n}")
             if not isinstance(part, Tool):
-                self.asks.append(Ask(keys[-1], **self._terms(), **part))  # type: ignore[misc]
+                keys.append(f"langgraph {self.thread} {name} {n}")
+                self.asks.append(Ask(keys[-1], **(dict(self._terms()) | part)))
                 continue
-            taken = {wanted.id for wanted in self.calls}
-            alike = (
-                call["id"]
-                for call in (message.tool_calls if message else ())
-                if (call["name"], call["args"]) == (part.name, part.args) and call["id"] not in taken
-            )
-            if (call_id := part.id or next(alike, None)) and message:
-                keys[-1] = self._key(message, call_id)
+            call_id = part.id or self._id_of(place, part, is_alone=part.is_older and len(reading.parts) == 1)
+            is_listed = call_id and place.message
+            keys.append(self._key(place, str(call_id)) if is_listed else f"{self._prefix(place)}{name} {n}")
             terms: Terms = {
                 **self._terms(),
                 **part.terms(),
-                "description": part.note or _describe(graph, part.name),
+                "description": part.note or place.describe(part.name),
             }
-            starts_first = part.is_older or not call_id
-            self.calls.append(
-                Wanted(keys[-1], part.name, part.args, terms, call_id or keys[-1], starts_first)
-            )
+            run_by = place.task_id if part.is_older else ""
+            self.calls.append(Wanted(keys[-1], part.name, part.args, terms, call_id or keys[-1], run_by))
+            self.is_inside_tool |= part.is_older and place.tools is not None
         self._readings[name] = reading, keys
 
-    def _step(
-        self,
-        graph: Graph,
-        node: str,
-        task_id: str,
-        state: StateSnapshot,
-        message: AIMessage | None,
-        is_breakpoint: bool,
-    ) -> None:
+    def _id_of(self, place: _Place, tool: Tool, is_alone: bool) -> str | None:
+        taken = {wanted.id for wanted in self.calls}
+        alike = [
+            str(call["id"])
+            for call in place.unanswered
+            if (call["name"], call["args"]) == (tool.name, tool.args) and call["id"] not in taken
+        ]
+
+        def is_over(call_id: str) -> bool:
+            call = self.known.get(self._key(place, call_id))
+            return call is not None and call.status in ("done", "rejected")
+
+        # Of two calls that are alike and interrupt one after the other, the first has had its turn.
+        return min(alike, key=lambda call_id: is_alone and is_over(call_id), default=None)
+
+    def _step(self, place: _Place, is_breakpoint: bool) -> None:
         """A step with no interrupt stands behind a breakpoint, or the agent was killed in it or before it."""
-        if message:
-            keys = {self._key(message, str(call["id"])): call for call in _unanswered(state, message)}
-            # If nobody has been asked about its tools, the breakpoint may have been given to `invoke`.
-            is_gate = isinstance(graph.nodes[node].bound, ToolNode) and (
-                is_breakpoint or self.known.keys().isdisjoint(keys)
-            )
+        keys = {self._key(place, str(call["id"])): call for call in place.unanswered}
+        # If nobody has been asked about its tools, the breakpoint may have been given to `invoke`.
+        is_breakpoint |= place.tools is not None and self.known.keys().isdisjoint(keys)
+        if is_breakpoint and place.tools and keys:
             for key, call in keys.items():
-                if (is_gate or key in self.known) and all(key != wanted.key for wanted in self.calls):
-                    terms: Terms = {**self._terms(), "description": _describe(graph, call["name"])}
+                if all(key != wanted.key for wanted in self.calls):
+                    terms: Terms = {**self._terms(), "description": place.describe(call["name"])}
                     self.calls.append(Wanted(key, call["name"], call["args"], terms, str(call["id"])))
-            if is_gate:
-                return
-        if is_breakpoint:
-            key = f"langgraph {self.thread} {task_id}"
-            shown = (
-                {"tool_calls": message.tool_calls}
-                if message and _unanswered(state, message)
-                else state.values
-            )
+        elif is_breakpoint:
+            key = f"langgraph {self.thread} {place.task_id}"
+            shown = {"tool_calls": place.unanswered} if keys else place.state.values
             args = to_jsonable_python(shown if isinstance(shown, dict) else {"state": shown}, fallback=repr)
-            terms = {**self._terms(), "editable": [], "title": f"Run the step {node}"}
-            self.calls.append(
-                Wanted(key, node, args, terms, key, starts_first=True, step=(node, state.config))
-            )
+            terms = {**self._terms(), "editable": [], "title": f"Run the step {place.node}"}
+            self.calls.append(Wanted(key, place.node, args, terms, key, place.task_id, place.skip()))
             self._breakpoints.append(key)
 
-    def _key(self, message: AIMessage, tool_call_id: str) -> str:
+    def _require_visible(self, place: _Place, is_known: bool) -> None:
+        where = place.state.config["configurable"]
+        inner = "|".join(filter(None, [where.get("checkpoint_ns"), f"{place.node}:{place.task_id}"]))
+        config = {"configurable": {"thread_id": where["thread_id"], "checkpoint_ns": inner}}
+        if not is_known and self._saver.get_tuple(config):
+            raise Unanswered(
+                f"The thread has stopped inside a graph that {place.node} calls, and LangGraph does not show "
+                "what that would do next. Use an interrupt there in the place of a breakpoint."
+            )
+
+    def _note_earlier(self, place: _Place) -> None:
+        ids = {self._key(place, str(call["id"])): str(call["id"]) for call in place.unanswered}
+        for key, call in self.known.items():
+            if key in ids or key.startswith(self._prefix(place)):
+                self.earlier[ids.get(key, key)] = call
+
+    def _key(self, place: _Place, tool_call_id: str) -> str:
         """Some models number their calls afresh in each message."""
-        return f"langgraph {self.thread} {message.id} {tool_call_id}"
+        return f"langgraph {self.thread} {place.message and place.message.id} {tool_call_id}"
+
+    def _prefix(self, place: _Place) -> str:
+        """Of the key of a call that no message lists."""
+        return f"langgraph {self.thread} {place.task_id} "
 
     def _terms(self) -> Terms:
         return {"thread": self.thread, "policy": self.policy, "requested_by": self.requested_by}
 
 
-def _messages(state: StateSnapshot) -> list[Any]:
-    messages = state.values.get("messages") if isinstance(state.values, dict) else state.values
-    return messages if isinstance(messages, list) else []
-
-
-def _last_request(state: StateSnapshot) -> AIMessage | None:
-    last = next((each for each in reversed(_messages(state)) if isinstance(each, AIMessage)), None)
-    return last if last and last.tool_calls and last.id else None
-
-
-def _unanswered(state: StateSnapshot, message: AIMessage) -> list[Any]:
-    later = _messages(state)[_messages(state).index(message) :]
-    answered = {getattr(each, "tool_call_id", None) for each in later}
-    return [call for call in message.tool_calls if call["id"] not in answered]
-
-
-def _describe(graph: Graph, name: str) -> str:
-    nodes: Iterator[Any] = (node.bound for node in graph.nodes.values() if isinstance(node.bound, ToolNode))
-    return next((node.tools_by_name[name].description for node in nodes if name in node.tools_by_name), "")
+def pending_tasks(state: StateSnapshot) -> set[str]:
+    inner = (pending_tasks(task.state) for task in state.tasks if isinstance(task.state, StateSnapshot))
+    return {task.id for task in state.tasks if task.result is None}.union(*inner)

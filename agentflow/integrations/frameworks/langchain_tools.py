@@ -6,7 +6,7 @@ So `BaseTool.run` is wrapped. Outside `watching`, and for a tool call that is no
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import wraps
@@ -15,6 +15,7 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
+from langgraph.types import interrupt
 
 from agentflow.integrations.async_client import AsyncClient
 from agentflow.integrations.attempt import Attempt
@@ -27,10 +28,14 @@ from agentflow.integrations.records import Call
 @dataclass
 class Gated:
     client: AsyncClient
-    # By tool call id.
+    # By tool call id, or by key if that id is not known.
     calls: dict[str, Call] = field(default_factory=dict)
     # Those that were started before the graph was resumed, since its own code may be what runs them.
     begun: dict[str, Attempt] = field(default_factory=dict)
+    # For each of those, the task that is to run it.
+    run_by: dict[str, str] = field(default_factory=dict)
+    # Set while the tools take their answers from one list, and so must run one after the other.
+    in_order: asyncio.Lock | None = None
 
 
 class _Stop(GraphBubbleUp):
@@ -60,7 +65,7 @@ def _run_gated(tool: BaseTool, given: Any, *more: Any, **options: Any) -> Any:
     with _stopping():
         attempt = gated.begun.pop(name, None) or turn(gated.client.sync, gated.calls[name])
     if isinstance(attempt, Call):
-        return _instead(gated, name, attempt)
+        return _instead(gated, name, attempt, options.get("tool_call_id"))
     try:
         with watching(None):
             output = _run(tool, given, *more, **options)
@@ -71,6 +76,11 @@ def _run_gated(tool: BaseTool, given: Any, *more: Any, **options: Any) -> Any:
 
 
 @wraps(_arun)
+async def _arun_in_order(tool: BaseTool, given: Any, *more: Any, **options: Any) -> Any:
+    async with ((gated := _gated.get()) and gated.in_order) or nullcontext():
+        return await _arun_gated(tool, given, *more, **options)
+
+
 async def _arun_gated(tool: BaseTool, given: Any, *more: Any, **options: Any) -> Any:
     if not (found := _find(tool, given, options)):
         return await _arun(tool, given, *more, **options)
@@ -78,7 +88,7 @@ async def _arun_gated(tool: BaseTool, given: Any, *more: Any, **options: Any) ->
     with _stopping():
         attempt = gated.begun.pop(name, None) or await aturn(gated.client, gated.calls[name])
     if isinstance(attempt, Call):
-        return _instead(gated, name, attempt)
+        return _instead(gated, name, attempt, options.get("tool_call_id"))
     try:
         with watching(None):
             output = await _arun(tool, given, *more, **options)
@@ -95,12 +105,18 @@ def _find(tool: BaseTool, given: Any, options: dict[str, Any]) -> tuple[Gated, s
     """Its id among the gated calls, and its input with the approved arguments."""
     if (gated := _gated.get()) is None or not isinstance(given, dict):
         return None
-    name = options.get("tool_call_id") or next(
-        (each for each, call in gated.calls.items() if (call.tool, call.args) == (tool.name, given)), ""
-    )
-    if name not in gated.calls or (call := gated.calls[name]).tool != tool.name:
+    own, name = {key: value for key, value in given.items() if key in tool.args}, options.get("tool_call_id")
+    if name not in gated.calls:
+        alike = (
+            each
+            for each, call in gated.calls.items()
+            if (call.tool, call.args) == (tool.name, own) and (not name or each == call.key)
+        )
+        # Of two that are alike, one that has run may be in the checkpoint already.
+        name = min(alike, key=lambda each: gated.calls[each].status in ("done", "rejected"), default=None)
+    if name is None or (call := gated.calls[name]).tool != tool.name:
         return None
-    injected = {key: value for key, value in given.items() if key not in tool.args}
+    injected = {key: value for key, value in given.items() if key not in own}
     if call.status == "approved" and name not in gated.begun:
         # Arguments that do not fit are refused here, as the tool would, so that nothing is left in doubt.
         tool._parse_input(injected | call.args, options.get("tool_call_id"))
@@ -115,10 +131,14 @@ def _stopping() -> Iterator[None]:
         raise _Stop(error) from None
 
 
-def _instead(gated: Gated, name: str, call: Call) -> ToolMessage:
+def _instead(gated: Gated, name: str, call: Call, tool_call_id: str | None) -> Any:
     del gated.calls[name]
+    if gated.in_order:
+        interrupt("")  # It takes the tool's own answer off the list, or the next tool would get it.
+    if tool_call_id is None:
+        return in_words(call) if call.result is None else call.result
     status = "success" if call.status == "done" else "error"
-    return ToolMessage(in_words(call), tool_call_id=name, name=call.tool, status=status)
+    return ToolMessage(in_words(call), tool_call_id=tool_call_id, name=call.tool, status=status)
 
 
 def _result(gated: Gated, name: str, output: Any) -> Any:
@@ -137,4 +157,4 @@ def _report(attempt: Attempt, error: BaseException) -> BaseException:
     return error
 
 
-BaseTool.run, BaseTool.arun = _run_gated, _arun_gated  # type: ignore[method-assign,assignment]
+BaseTool.run, BaseTool.arun = _run_gated, _arun_in_order  # type: ignore[method-assign,assignment]

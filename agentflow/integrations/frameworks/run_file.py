@@ -23,7 +23,11 @@ class RunFile:
         given = hashlib.sha256(to_json(input, fallback=repr, bytes_mode="base64")).hexdigest()[:16]
         fresh = {"thread_id": thread_id, "input": given, "pause": 0, "state": None, "output": None}
         self._saved: dict[str, Any] = fresh | saved
-        if self.is_finished and saved["input"] != given:
+        if self._saved["input"] != given:
+            if not self.is_finished:
+                raise ValueError(
+                    f"{path} holds an unfinished run of another input. Finish it by giving that input again."
+                )
             self._saved = fresh | {"pause": saved["pause"]}
 
     @property

@@ -41,8 +41,12 @@ def in_words(call: Call) -> str:
     if call.status != "done":
         return f"This call was not run. {call.reason}"
     if call.result is None:
-        return f"{call.tool} has run. Its result was not recorded."
+        return has_run(call.tool)
     return call.result if isinstance(call.result, str) else json.dumps(call.result, ensure_ascii=False)
+
+
+def has_run(tool: str) -> str:
+    return f"{tool} has run. Its result was not recorded."
 
 
 def _beyond_doubt(calls: list[Call]) -> list[Call]:

@@ -28,6 +28,7 @@ def main() -> None:
         metavar="SECONDS",
         help="how long a call waits for a person; default: 50",
     )
+    parser.add_argument("--name", default="", help="of the server, for approvers and for telling calls apart")
     parser.add_argument("--url", help="of a Streamable HTTP server, instead of a command")
     parser.add_argument(
         "--header",
@@ -57,7 +58,10 @@ def main() -> None:
 
     logging.basicConfig(stream=sys.stderr, format="agentflow-mcp: %(message)s")
     server = upstream.Address(
-        given.command, given.url, {name.strip(): value.strip() for name, _, value in headers}
+        given.command,
+        given.url,
+        {name.strip(): value.strip() for name, _, value in headers},
+        given.name[:200],
     )
     settings = relay.Settings(server, given.policy, given.hold)
     try:

@@ -33,7 +33,11 @@ def error_reply(request_id: Any, code: int, words: str) -> Data:
 class Relay:
     def __init__(self, settings: Settings, client: AsyncClient, deliver: Deliver, thread: str = "") -> None:
         self.deliver, self._settings, self._client = deliver, settings, client
-        self._terms: Terms = {"policy": settings.policy, "thread": thread or f"mcp-{uuid4().hex[:12]}"}
+        self._terms: Terms = {
+            "policy": settings.policy,
+            "server": settings.server.identity,
+            "thread": thread or f"mcp-{uuid4().hex[:12]}",
+        }
         # The agent's requests that have no answer yet, oldest first.
         self.open: dict[Any, Data] = {}
         self._calls: dict[Any, tuple[ToolCall, asyncio.Task[None]]] = {}

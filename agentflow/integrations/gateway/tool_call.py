@@ -36,7 +36,10 @@ class ToolCall:
                 "description": tool.get("description"),
                 "args_schema": tool.get("inputSchema"),
             }
-            about["server"], give_up = self.upstream.name, time.monotonic() + hold
+            about["title"], give_up = (
+                f"Run {self.name} on {self.upstream.name or 'an MCP server'}",
+                time.monotonic() + hold,
+            )
             call, attempt = await self.client.submit_and_begin(None, self.name, self.args, about)
             while not attempt and (call := await self._hold(call, give_up)).status == "approved":
                 if not (attempt := await self.client.begin(call)):
@@ -81,7 +84,8 @@ class ToolCall:
             raise
         if error_said := reply.get("error"):
             # Any other error may have come half-way through the tool's work.
-            is_refusal = error_said["code"] in (INVALID_PARAMS, METHOD_NOT_FOUND)
+            is_unsent = error_said["message"].startswith("HTTP request failed: ConnectError")
+            is_refusal = is_unsent or error_said["code"] in (INVALID_PARAMS, METHOD_NOT_FOUND)
             kind = NotPerformed if is_refusal else RuntimeError
             await asyncio.to_thread(attempt.failed, kind(error_said["message"]))
             return (

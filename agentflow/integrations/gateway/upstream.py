@@ -1,6 +1,7 @@
 """One connection to the server behind the gateway. Messages pass as they are, in either protocol."""
 
 import asyncio
+import hashlib
 import logging
 import os
 import shutil
@@ -31,6 +32,12 @@ class Address:
     command: Sequence[str]
     url: str | None
     headers: dict[str, str]
+    name: str = ""
+
+    @property
+    def identity(self) -> str:
+        """An approval for one server must not be used on another. The command may hold a secret."""
+        return self.name or hashlib.sha256(repr([self.url, *self.command]).encode()).hexdigest()
 
     def require_usable(self) -> None:
         if self.command and not shutil.which(self.command[0]):
@@ -72,7 +79,7 @@ class Upstream:
     """`deliver` gets every message of the server's but the answers to `request`."""
 
     def __init__(self, address: Address, deliver: Deliver) -> None:
-        self.name, self.is_closed, self._deliver, self._version = "", False, deliver, ""
+        self.name, self.is_closed, self._deliver, self._version = address.name, False, deliver, ""
         self._tools: dict[str, Data] = {}
         self._awaited: dict[Any, asyncio.Future[Data]] = {}
         self._outbox = asyncio.Queue[SessionMessage]()
