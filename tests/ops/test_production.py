@@ -4,6 +4,7 @@ import socket
 import sys
 
 import httpx
+import psutil
 import pytest
 from django.db import connection
 from prometheus_client.parser import text_string_to_metric_families
@@ -76,9 +77,8 @@ def test_the_web_servers_own_lines_are_json_too_and_a_probe_writes_none(database
     children = []
     url = serve(lambda command: children.append(spawn(command=command, log_format="json")))
     assert httpx.get(f"{url}/healthz", trust_env=False).status_code == 503
-    with socket.create_connection(("127.0.0.1", httpx.URL(url).port)) as link:
-        link.sendall(b"Hello\r\n\r\n")
-        [line] = until(lambda: children[0].output.splitlines())
+    psutil.Process(children[0].pid).children()[0].kill()
+    [line] = until(lambda: children[0].output.splitlines())
     assert json.loads(line)["logger"] == "gunicorn.error"
 
 

@@ -142,9 +142,8 @@ class Guarantees(RuleBasedStateMachine):
             foreseen = None  # It could repeat one effect only to stop at the next, and the preview says so.
         assert bool(self.command(engine.retry, task, **how)) == bool(foreseen)
         if foreseen:
-            chosen = (
-                None if foreseen.outdated else task.checkpoints.filter(sequence=how["checkpoint"]).first()
-            )
+            # A correction goes back further, to before whatever read the old value.
+            chosen = None if how["context"] else task.checkpoints.filter(sequence=how["checkpoint"]).first()
             self.rewinds[task.thread_id, task.sequence + 1] = (chosen or foreseen).state
             seen["rewind"] += how["checkpoint"] is not None
             if effect:

@@ -140,7 +140,8 @@ class Pause:
         for n, part in enumerate(reading.parts):
             if not isinstance(part, Tool):
                 keys.append(f"langgraph {self.thread} {name} {n}")
-                self.asks.append(Ask(keys[-1], **(dict(self._terms()) | part)))
+                fields: Data = {**self._terms(), **part}
+                self.asks.append(Ask(keys[-1], **fields))
                 continue
             call_id = part.id or self._id_of(place, part, is_alone=part.is_older and len(reading.parts) == 1)
             is_listed = call_id and place.message
