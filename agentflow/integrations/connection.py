@@ -15,7 +15,7 @@ from agentflow.integrations.errors import AgentflowError
 LONG_POLL_SECONDS = 20
 # The least time between two requests for the same thing, when the server is busy or away.
 PAUSE_SECONDS = 0.5
-_AWAY = (None, 502, 503, 504)
+_AWAY = (None, 408, 429, 502, 503, 504)
 # Loading the certificates takes longer than a request.
 _tls = cache(httpx.create_ssl_context)
 

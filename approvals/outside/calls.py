@@ -89,7 +89,9 @@ def _identical(made: Commission) -> Commission | None:
     ):
         return same.get(pk=thread_id)
     just_heard = Q(thread_id__in=same.filter(claimed_at__gt=Now() - REPEAT_WINDOW).values("pk"))
-    made.repeats_id = tasks.filter(ran, is_recent | just_heard).values_list("pk", flat=True).first()
+    made.repeats = tasks.filter(ran, is_recent | just_heard).only("thread_id").first()
+    # No other can matter again, and an agent that polls would have more to look through each time.
+    same.exclude(pk=made.repeats.thread_id if made.repeats else "").update(identity="")
     return None
 
 

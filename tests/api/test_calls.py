@@ -286,6 +286,7 @@ def test_with_no_key_an_identical_call_joins_collects_and_then_asks_a_person(age
     for model, field in ((Task, "updated_at"), (Commission, "claimed_at")):
         model.objects.update(**{field: F(field) - calls.REPEAT_WINDOW})
     assert agent.ask(key=None)["status"] == "approved"
+    assert Commission.objects.exclude(identity="").count() == 2  # This one, and that of the other server.
     read = agent.running(key=None, tool="read")
     agent.report("done", collected=True)
     assert (agent.ask(key=None, tool="read")["status"], agent.call["id"] != read["id"]) == ("approved", True)
