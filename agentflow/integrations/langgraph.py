@@ -48,7 +48,7 @@ def resume(
             command = _prepare(gated, pause, calls, client.settle(pause.asks))
             try:
                 with watching(gated):
-                    graph.invoke(command, _one_at_a_time(config) if gated.in_order else config, **options)
+                    graph.invoke(command, config, **options)
             except Exception:
                 _note_finished(gated, graph.get_state(config, subgraphs=True), has_failed=True)
                 raise
@@ -136,7 +136,7 @@ def _prepare(gated: Gated, pause: Pause, calls: list[Call], approvals: list[Appr
     }
     outcomes |= {wanted.key: call for wanted, call in zip(pause.calls, calls, strict=False)}
     pause.command(outcomes)  # If it cannot be answered, nothing must have been started.
-    gated.calls, gated.in_order = dict(pause.earlier), asyncio.Lock() if pause.is_inside_tool else None
+    gated.calls, gated.in_order = dict(pause.earlier), pause.tool_order()
     for wanted, call in zip(pause.calls, calls, strict=False):
         gated.calls[wanted.id] = call
         if not wanted.run_by or wanted.id in gated.begun:
@@ -146,10 +146,6 @@ def _prepare(gated: Gated, pause: Pause, calls: list[Call], approvals: list[Appr
         else:
             outcomes[wanted.key] = gated.calls[wanted.id] = taken
     return pause.command(outcomes)
-
-
-def _one_at_a_time(config: RunnableConfig) -> RunnableConfig:
-    return {**config, "max_concurrency": 1}
 
 
 def _note_finished(gated: Gated, state: StateSnapshot, has_failed: bool = False) -> None:

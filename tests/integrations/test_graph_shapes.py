@@ -1,6 +1,7 @@
 """Graphs that are put together by hand. In each, a tool runs once for each approval, and never without one."""
 
 import asyncio
+import time
 from typing import Annotated, TypedDict
 
 import pytest
@@ -54,6 +55,22 @@ def asking(euros: int) -> str:
     return refund.func(euros) if accepts("asking", euros) else "no"
 
 
+def last_first(request, execute):
+    time.sleep(0.05 * (3 - request.tool_call["args"]["euros"] / 10))
+    return execute(request)
+
+
+async def alast_first(request, execute):
+    await asyncio.sleep(0.05 * (3 - request.tool_call["args"]["euros"] / 10))
+    return await execute(request)
+
+
+@tool("asking")
+async def aasking(euros: int) -> str:
+    """Ask, and refund."""
+    return asking.func(euros)
+
+
 def one_by_one(state):
     return {
         "messages": [
@@ -100,12 +117,28 @@ def done():
     "go_on", [resume, lambda *given: asyncio.run(aresume(*given))], ids=["sync", "async"]
 )
 @pytest.mark.parametrize(
-    ("tools", "name"), [(ToolNode([asking]), "asking"), (one_by_one, "refund"), (all_asked_first, "refund")]
+    ("tools", "name"),
+    [
+        (ToolNode([asking], wrap_tool_call=last_first, awrap_tool_call=alast_first), "asking"),
+        (one_by_one, "refund"),
+        (all_asked_first, "refund"),
+    ],
 )
 def test_a_node_that_interrupts_for_each_call_repeats_none_of_them(allow_all, tools, name, go_on):
     allow_all(ONLY_SMALL)
     go_on(started(graph_with(tools, [10, 20, 30], name)), CONFIG)
     assert (ran, done()) == ([10, 30], [{"euros": 10}, {"euros": 30}])
+
+
+def test_async_tools_that_interrupt_take_their_own_answers(allow_all):
+    async def go():
+        graph = graph_with(ToolNode([aasking], awrap_tool_call=alast_first), [10, 20, 30], "asking")
+        await graph.ainvoke({"messages": [("user", "Go")]}, CONFIG)
+        await aresume(graph, CONFIG)
+
+    allow_all(ONLY_SMALL)
+    asyncio.run(go())
+    assert (sorted(ran), done()) == ([10, 30], [{"euros": 10}, {"euros": 30}])
 
 
 def test_a_breakpoint_gates_another_key_of_the_state_and_each_turn_with_the_same_ids(allow_all):

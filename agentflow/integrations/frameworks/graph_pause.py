@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 from agentflow.integrations.frameworks import interrupts
 from agentflow.integrations.frameworks.interrupts import Reading, Tool, Unanswered
 from agentflow.integrations.frameworks.tool_calls import has_run
+from agentflow.integrations.frameworks.tool_order import ToolOrder
 from agentflow.integrations.records import Approval, Ask, Call, Data, Terms
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -88,14 +89,14 @@ class Pause:
     thread: str
     policy: str | None
     requested_by: str | None
-    # This thread's calls so far, by key.
+    # This thread's calls so far, by key, newest first.
     known: dict[str, Call]
     calls: list[Wanted] = field(default_factory=list)
     asks: list[Ask] = field(default_factory=list)
     # By id, the calls of earlier pauses that a node will meet again, since it runs from its start.
     earlier: dict[str, Call] = field(default_factory=dict)
-    # A tool itself has interrupted. Its node's tools share one list of answers, which they take in order.
-    is_inside_tool: bool = False
+    # If a tool itself has interrupted, the ids of all its node's calls.
+    interrupting: list[str] = field(default_factory=list)
     # By interrupt id: how it is answered, and the key of each of its parts.
     _readings: dict[str, tuple[Reading, list[str]]] = field(default_factory=dict)
     _breakpoints: list[str] = field(default_factory=list)
@@ -125,6 +126,13 @@ class Pause:
                 self._step(place, is_breakpoint=follows_breakpoint or before == "*" or task.name in before)
             self._note_earlier(place)
 
+    def tool_order(self) -> ToolOrder:
+        """Its answers are listed as they were asked for, which need not be as the model made the calls."""
+        asked = dict.fromkeys(
+            [*reversed(self.earlier), *(each.id for each in self.calls), *self.interrupting]
+        )
+        return ToolOrder([name for name in asked if name in self.interrupting])
+
     def command(self, outcomes: dict[str, Approval | Call]) -> Command[Any] | None:
         for key in self._breakpoints:
             if isinstance(call := outcomes[key], Call) and call.status == "rejected":
@@ -153,7 +161,8 @@ class Pause:
             }
             run_by = place.task_id if part.is_older else ""
             self.calls.append(Wanted(keys[-1], part.name, part.args, terms, call_id or keys[-1], run_by))
-            self.is_inside_tool |= part.is_older and place.tools is not None
+            if part.is_older and place.tools:
+                self.interrupting = [str(call["id"]) for call in place.unanswered]
         self._readings[name] = reading, keys
 
     def _id_of(self, place: _Place, tool: Tool, is_alone: bool) -> str | None:

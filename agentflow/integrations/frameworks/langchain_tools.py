@@ -22,6 +22,7 @@ from agentflow.integrations.attempt import Attempt
 from agentflow.integrations.client import as_raised
 from agentflow.integrations.errors import AgentflowError, NotPerformed
 from agentflow.integrations.frameworks.tool_calls import aturn, in_words, turn
+from agentflow.integrations.frameworks.tool_order import ToolOrder
 from agentflow.integrations.records import Call
 
 
@@ -34,8 +35,8 @@ class Gated:
     begun: dict[str, Attempt] = field(default_factory=dict)
     # For each of those, the task that is to run it.
     run_by: dict[str, str] = field(default_factory=dict)
-    # Set while the tools take their answers from one list, and so must run one after the other.
-    in_order: asyncio.Lock | None = None
+    # Empty, unless the tools themselves interrupt.
+    in_order: ToolOrder = field(default_factory=ToolOrder)
 
 
 class _Stop(GraphBubbleUp):
@@ -58,6 +59,11 @@ def watching(gated: Gated | None) -> Iterator[None]:
 
 
 @wraps(_run)
+def _run_in_order(tool: BaseTool, given: Any, *more: Any, **options: Any) -> Any:
+    with gated.in_order.turn(options.get("tool_call_id")) if (gated := _gated.get()) else nullcontext():
+        return _run_gated(tool, given, *more, **options)
+
+
 def _run_gated(tool: BaseTool, given: Any, *more: Any, **options: Any) -> Any:
     if not (found := _find(tool, given, options)):
         return _run(tool, given, *more, **options)
@@ -77,7 +83,8 @@ def _run_gated(tool: BaseTool, given: Any, *more: Any, **options: Any) -> Any:
 
 @wraps(_arun)
 async def _arun_in_order(tool: BaseTool, given: Any, *more: Any, **options: Any) -> Any:
-    async with ((gated := _gated.get()) and gated.in_order) or nullcontext():
+    gated = _gated.get()
+    async with gated.in_order.aturn(options.get("tool_call_id")) if gated else nullcontext():
         return await _arun_gated(tool, given, *more, **options)
 
 
@@ -157,4 +164,4 @@ def _report(attempt: Attempt, error: BaseException) -> BaseException:
     return error
 
 
-BaseTool.run, BaseTool.arun = _run_gated, _arun_in_order  # type: ignore[method-assign,assignment]
+BaseTool.run, BaseTool.arun = _run_in_order, _arun_in_order  # type: ignore[method-assign,assignment]
