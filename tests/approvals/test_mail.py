@@ -160,3 +160,13 @@ def test_two_real_workers_send_each_mail_once_and_a_stalled_server_holds_up_no_s
         until(lambda: not Message.objects.filter(sent_at=None).exists())
     identities = [message["Message-ID"] for message in mailbox.messages().values()]
     assert len(identities) == len(set(identities)) == Message.objects.count() >= 20
+
+
+def test_the_requester_is_not_told_approved_while_a_gate_remains(cast, mailoutbox):
+    publish("INIT | task_received | | | ONE\nONE | approve | | | TWO\nTWO | approve | | | @completed")
+    task = engine.start("flow", {}, by=cast.operator)
+    for _ in range(2):
+        answer(task, cast.approver)
+        deliver()
+    subjects = [mail.subject for mail in mailoutbox if mail.to == [cast.operator.email]]
+    assert subjects == ["Approved so far: Approve flow", "Approved: Approve flow"]

@@ -31,6 +31,14 @@ def test_a_typed_plan_an_outside_request_and_the_api_page(demo, sign_in, look, t
     page.get_by_role("button", name="Approve and let the agent go on").click()
     assert bot.wait(made.id, 20).approved
 
+    made = bot.request(Ask("edited", "Refund 400", {"euros": 400}, editable=["euros"]))
+    page.goto(f"/approvals/{made.id}/")
+    page.get_by_text("Edit before approving").click()
+    page.get_by_label("Euros").fill("40")
+    page.get_by_role("button", name="Approve with my edits").click()
+    expect(page.locator("[data-said]")).to_contain_text("Approved: Edited version of “Refund 400”")
+    expect(page.locator("[data-said]")).to_contain_text("from 400 to 40")
+
     page.request.put(
         "/api/v1/store/visits/Acme",
         data={"value": {"count": 3}},

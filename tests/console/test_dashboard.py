@@ -100,3 +100,11 @@ def test_with_many_tasks_failures_show_at_once_and_the_totals_follow_and_are_kep
         True,
         True,
     )
+
+
+def test_a_failure_group_does_not_pass_one_message_off_as_everybodys(operator, database):
+    publish("INIT | task_received | | | W\nW | go | | | @completed")
+    for message in ("The bank is down.", "No such account."):
+        with engine.locked(engine.start("flow", {})) as update:
+            update.halt("error", message)
+    assert "2 different messages" in operator.get("/dashboard/").text
