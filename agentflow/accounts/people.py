@@ -9,7 +9,15 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from agentflow.accounts.deactivation import end_access
-from agentflow.accounts.roles import GROUP_PREFIX, ROLE_PREFIX, Role, User, email_of, owns_users
+from agentflow.accounts.roles import (
+    GROUP_PREFIX,
+    ROLE_PREFIX,
+    Role,
+    User,
+    email_of,
+    members_field,
+    owns_users,
+)
 from agentflow.machine.data.values import storable_text
 from agentflow.machine.errors import Forbidden, Invalid, NotFound, did_you_mean
 from agentflow.records import audit
@@ -90,11 +98,6 @@ def _refuse_other_case(name: str, known: Collection[str], what: str) -> None:
         )
 
 
-def _members() -> str:
-    model: User = get_user_model()
-    return str(model.groups.field.related_query_name())
-
-
 def _save(user: User, email: str) -> None:
     setattr(user, user.get_email_field_name(), email)
     try:
@@ -113,7 +116,7 @@ def _give(user: User, roles: Iterable[Role], groups: Iterable[str]) -> dict[str,
     for group in groups:
         stored = (
             Group.objects.filter(name__iexact=prefix + group)
-            .exclude(**{_members(): None})
+            .exclude(**{members_field(): None})
             .values_list("name", flat=True)
         )
         _refuse_other_case(

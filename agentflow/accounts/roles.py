@@ -48,9 +48,15 @@ def groups_of(user: User) -> frozenset[str]:
     return frozenset(name.removeprefix(GROUP_PREFIX) for name in user._agentflow_groups)
 
 
+def members_field() -> str:
+    """What a query on groups calls their users. A host project's user model may name it."""
+    model: User = get_user_model()
+    return str(model.groups.field.related_query_name())
+
+
 def with_groups(users: QuerySet[User]) -> QuerySet[User]:
     """So that `groups_of` needs no query of its own."""
-    theirs = Group.objects.filter(**{users.model.groups.field.related_query_name(): OuterRef("pk")})
+    theirs = Group.objects.filter(**{members_field(): OuterRef("pk")})
     annotated: QuerySet[User] = users.annotate(_agentflow_groups=ArraySubquery(theirs.values("name")))
     return annotated
 
@@ -59,7 +65,7 @@ def groups_now(user_id: Any) -> ArraySubquery:
     """`groups_of` in SQL. There are none if that user is not active."""
     model: Any = get_user_model()
     active = model._default_manager.filter(pk=user_id, is_active=True).values("pk")
-    theirs = Group.objects.filter(**{f"{model.groups.field.related_query_name()}__in": active})
+    theirs = Group.objects.filter(**{f"{members_field()}__in": active})
     name = Func(F("name"), Value(f"^{GROUP_PREFIX}"), Value(""), function="regexp_replace")
     return ArraySubquery(theirs.values(plain=Cast(name, CharField())))
 

@@ -66,8 +66,11 @@ class NewRequest(Terms):
     subject_schema: dict[str, Any] | None = None
 
 
+Claimant = Annotated[str, Field(pattern=r"^[ -~]{0,200}$")]
+
+
 class Claim(Body):
-    claimant: Annotated[str, Field(pattern=r"^[ -~]{0,200}$")] = ""
+    claimant: Claimant = ""
 
 
 class ApprovalFilters(Paging):

@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, Field
 
 from agentflow.accounts.rights import Right
 from agentflow.api import responses
-from agentflow.api.approvals import Terms
+from agentflow.api.approvals import Claim, Claimant, Terms
 from agentflow.api.responses import Page
 from agentflow.api.shapes import Body, Paging
 from agentflow.api.waiting import Hold, held
@@ -21,7 +21,6 @@ from approvals.outside.telling import tell
 
 router = Router()
 Number = Annotated[int, Field(ge=1, le=10**6)]
-Claimant = Annotated[str, Field(pattern=r"^[ -~]{0,200}$")]
 
 
 class NewCall(Terms):
@@ -35,10 +34,6 @@ class NewCall(Terms):
     args_schema: dict[str, Any] | None = None
     server: Annotated[str, Field(max_length=200)] | None = None
     claimant: Claimant = Field("", description="If it may run now, start it too, as `start` does.")
-
-
-class Start(Body):
-    claimant: Claimant = ""
 
 
 class Renewal(Body):
@@ -104,7 +99,7 @@ def get_call(
 
 
 @router.post("/calls/{call_id}/start", response=responses.Call)
-def start(request: Request, call_id: str, body: Start = Start()) -> Data:  # noqa: B008
+def start(request: Request, call_id: str, body: Claim = Claim()) -> Data:  # noqa: B008
     """Take an approved call, in order to run it with the `args` of the answer. One caller gets 200."""
     return tell(attempts.start(request.actor.own_call(call_id), request.user, body.claimant), request.user)
 
